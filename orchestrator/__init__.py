@@ -1,0 +1,1 @@
+"""Run GPU benchmarks across a Slurm cluster, check their answers, and explain how nodes differ."""

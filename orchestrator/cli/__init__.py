@@ -1,0 +1,32 @@
+"""The `rackbench` command. These modules parse and print; each imports what it needs only when it runs."""
+
+import logging
+import sys
+
+import typer
+
+from orchestrator.errors import UserError
+
+app = typer.Typer(
+    help="Run GPU benchmarks across a Slurm cluster, check their answers, and explain how nodes differ.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    from orchestrator.cli import analyse, hand_over, site, sweep
+
+    for module in (sweep, analyse, hand_over, site):
+        app.add_typer(module.commands)
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.getLogger("orchestrator").addHandler(handler)
+    logging.getLogger("orchestrator").propagate = False
+    try:
+        app(prog_name="rackbench")
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

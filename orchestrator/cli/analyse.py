@@ -1,0 +1,5 @@
+"""Commands that read records: results, compare, explain, fleet."""
+
+import typer
+
+commands = typer.Typer()

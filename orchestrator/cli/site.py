@@ -1,0 +1,5 @@
+"""Commands that describe a site: sysinfo, discover."""
+
+import typer
+
+commands = typer.Typer()

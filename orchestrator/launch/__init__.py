@@ -1,0 +1,1 @@
+"""From the words of a command to submitted jobs, and the life of a sweep after that."""

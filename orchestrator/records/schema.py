@@ -1,0 +1,181 @@
+"""A record: the outcome of one point. `None` always means "not known", never zero."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+FORMAT = 1
+
+Scalar = bool | int | float | str | None
+Outcome = Literal["ok", "invalid", "failed", "skipped"]
+Status = Literal["ok", "invalid", "failed", "skipped", "cancelled", "pending", "running"]
+
+
+class Stored(Struct, frozen=True, kw_only=True, gc=False):
+    """Plain JSON. Readers ignore fields that they do not know."""
+
+
+class CompilerOptions(Stored, frozen=True, kw_only=True):
+    arch: str | None = None
+    max_registers: int | None = None
+    flags: tuple[str, ...] = ()
+
+
+class MeasureOptions(Stored, frozen=True, kw_only=True):
+    precision: float = 0.005
+    min_samples: int = 10
+    budget_s: float = 0.5
+    sustain_s: float = 1.0
+
+
+class Point(Stored, frozen=True, kw_only=True):
+    """One fully resolved configuration."""
+
+    index: int
+    workload: str
+    variant: str
+    partition: str
+    device: Literal["cpu", "gpu"]
+    size: str = ""
+    target: str = ""  # the workload's class: a dotted name, or file.py:Class
+    params: dict[str, Any] = {}  # the class's fields, as `workload.*`
+    settings: tuple[str, ...] = ()  # the dotted names among `params` that only tune a variant
+    problem: dict[str, Scalar] = {}  # what two results must share to be compared
+    probes: dict[str, list[Scalar]] = {}  # parameter → values for `explain --probe` to try
+    repeat: int = 0
+    seed: int = 0
+    compiler: CompilerOptions = CompilerOptions()
+    measure: MeasureOptions = MeasureOptions()
+    timeout_s: float = 600.0
+    estimate_s: float = 5.0
+    node: str | None = None  # set by `nodes=`
+    gpu_slot: int | None = None  # set by `gpus=each`: which of the job's GPUs
+
+
+class Origin(Stored, frozen=True, kw_only=True):
+    node: str = ""
+    job: str = ""  # Slurm's id
+    pid: int | None = None
+    cpu_affinity: str = ""  # such as 0-15,128-143
+    shared_node: bool | None = None
+    system: str | None = None  # the name of the snapshot in the sweep's folder
+    code_hash: str = ""
+    inputs_hash: str = ""
+    version: str = ""  # of rackbench
+    imported_from: str | None = None  # the format of a foreign log
+
+
+class Gpu(Stored, frozen=True, kw_only=True):
+    """The card that a point ran on, as it was when the point began."""
+
+    model: str
+    uuid: str | None = None
+    mig: bool = False
+    capability: int | None = None  # 80, 90 ...
+    sms: int | None = None
+    threads_per_sm: int | None = None
+    blocks_per_sm: int | None = None
+    registers_per_sm: int | None = None
+    shared_bytes_per_sm: int | None = None
+    l2_bytes: int | None = None
+    memory_bytes: int | None = None
+    driver: str | None = None
+    cuda: str | None = None  # the version of NVRTC
+    max_sm_mhz: int | None = None
+    max_memory_mhz: int | None = None
+    power_limit_w: float | None = None
+    default_power_limit_w: float | None = None
+    ecc: bool | None = None
+    ecc_uncorrected: int | None = None
+    pcie_generation: int | None = None
+    pcie_max_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_max_width: int | None = None
+    other_processes: int | None = None  # the most seen on the card during the point
+
+
+class Timing(Stored, frozen=True, kw_only=True):
+    samples_s: list[float]
+    stopped: Literal["precision", "budget", "single"]
+    precision: float | None = None  # half the width of the median's 95% interval, relative to the median
+    throttled: list[int] = []  # indices of the samples that were taken while the clocks were held down
+    held: bool = True  # false: the stream could not be held, so launch time may be in the samples
+    sustained_seconds: float | None = None
+    joules: float | None = None  # per run, while running back to back
+
+
+class Series(Stored, frozen=True, kw_only=True):
+    """Readings of the card, in lists of equal length. Times count from the start of the measurement."""
+
+    time_s: list[float] = []
+    sm_mhz: list[int | None] = []
+    memory_mhz: list[int | None] = []
+    power_w: list[float | None] = []
+    temperature_c: list[int | None] = []
+    throttle_bits: list[int | None] = []  # NVML's mask of clock event reasons
+
+
+class Telemetry(Stored, frozen=True, kw_only=True):
+    """The card under this point's load."""
+
+    sm_mhz: float | None = None  # median
+    min_sm_mhz: float | None = None
+    memory_mhz: float | None = None  # median
+    power_w: float | None = None  # mean, while running back to back
+    temperature_c: float | None = None  # highest
+    throttle_reasons: dict[str, float] = {}  # reason → share of the readings that had it
+    utilization: dict[str, float] = {}  # unit → busy share, 0 to 1: sm, occupancy, dram, fp32, fp64, tensor
+    series: Series = Series()
+
+
+class Launch(Stored, frozen=True, kw_only=True):
+    name: str
+    count: int
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    blocks_per_sm: int
+    occupancy: float
+    options: tuple[str, ...]
+    source_hash: str
+
+
+class Metric(Stored, frozen=True, kw_only=True):
+    value: float
+    unit: str
+    better: Literal["higher", "lower"] = "higher"
+
+
+class Validation(Stored, frozen=True, kw_only=True):
+    error: float | None  # None where it was NaN or infinite, or the log gave none
+    tolerance: float | None
+    method: str
+
+
+class Record(Stored, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str  # unique among all records everywhere
+    sweep: str
+    point: Point
+    status: Outcome
+    message: str = ""
+    started_at: float = 0.0  # Unix time
+    finished_at: float = 0.0
+    device: str = ""  # the model that was measured: a GPU's name, or "CPU: " and the processor's
+    origin: Origin = Origin()
+    gpu: Gpu | None = None
+    seconds: float | None = None  # the median sample; for a workload that measures itself, its wall time
+    self_timed: bool = False  # true: compare the metrics, not `seconds`
+    metrics: dict[str, Metric] = {}  # only when `ok`; the first is the headline
+    validation: Validation | None = None
+    details: dict[str, Scalar] = {}  # the workload's own findings, such as faults detected
+    choices: dict[str, Scalar] = {}  # what the variant picked
+    alarms: tuple[str, ...] = ()  # signs of faulty hardware
+    executed: dict[str, float] = {}  # ceiling → bytes, flops or instructions of one run
+    ceilings: dict[str, float] = {}  # ceiling → the same units per second, measured on this card in this job
+    launches: tuple[Launch, ...] = ()
+    timing: Timing | None = None
+    telemetry: Telemetry | None = None
+    output: str = ""  # the end of a program's output, or of the error output of a failure

@@ -1,0 +1,157 @@
+"""A sweep's folder.
+
+plan.json               what to run; written once
+records/JOB.jsonl       outcomes, a line each, from one writer
+systems/NAME.json       system snapshots
+jobs/  logs/            what was submitted, and what it printed
+"""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from orchestrator.errors import UserError, nearest
+from orchestrator.records.plan import Plan
+from orchestrator.records.schema import FORMAT, Record
+
+RUNS = Path("runs")
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class _Versioned(msgspec.Struct):
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def plan_path(self) -> Path:
+        return self.path / "plan.json"
+
+    def write_plan(self, plan: Plan) -> None:
+        write_whole(self.plan_path, msgspec.json.encode(plan))
+
+    def plan(self) -> Plan:
+        content = self.plan_path.read_bytes()
+        try:
+            _refuse_newer(msgspec.json.decode(content, type=_Versioned).format, self.plan_path)
+            return msgspec.json.decode(content, type=Plan)
+        except msgspec.DecodeError as error:
+            raise UserError(f"{self.plan_path} is damaged: {error}") from None
+
+    def record_files(self) -> list[Path]:
+        return sorted((self.path / "records").glob("*.jsonl"))
+
+    def append(self, writer: str, records: Iterable[Record]) -> None:
+        """Add records durably to the file of `writer`, which no other process may be writing to."""
+        append_lines(self.path / "records" / f"{writer}.jsonl", records)
+
+    def records(self) -> list[Record]:
+        """Every record, the attempts that `resume --failed` superseded among them."""
+        records = []
+        for path in self.record_files():
+            for record in decode_lines(path.read_bytes(), Record, path):
+                _refuse_newer(record.format, path)
+                records.append(record)
+        return records
+
+    def outcomes(self) -> dict[int, Record]:
+        """The latest record of each point that has one, by the point's index."""
+        return {record.point.index: record for record in sorted(self.records(), key=lambda r: r.finished_at)}
+
+    def system_path(self, name: str) -> Path:
+        return self.path / "systems" / f"{name}.json"
+
+    def write_system(self, name: str, snapshot: dict[str, Any]) -> None:
+        write_whole(self.system_path(name), msgspec.json.format(msgspec.json.encode(snapshot), indent=1))
+
+    def system(self, name: str) -> dict[str, Any]:
+        return msgspec.json.decode(self.system_path(name).read_bytes(), type=dict[str, Any])
+
+
+def sweeps(root: Path = RUNS) -> list[SweepFolder]:
+    """The sweeps under `root`, oldest first: their names begin with the time."""
+    return [SweepFolder(plan.parent) for plan in sorted(root.glob("*/plan.json"))]
+
+
+def find_sweep(name: str | None, root: Path = RUNS) -> SweepFolder:
+    """A sweep by name or by path; the latest for `None` or "latest"."""
+    if name and (Path(name).expanduser() / "plan.json").is_file():
+        return SweepFolder(Path(name).expanduser().resolve())
+    known = {sweep.name: sweep for sweep in sweeps(root)}
+    if not known:
+        raise UserError(f"there are no sweeps in {root.resolve()}: start one with `rackbench run`")
+    if name in (None, "latest"):
+        return list(known.values())[-1]
+    if name not in known:
+        raise UserError(f'there is no sweep "{name}" in {root}; {nearest(name, known)}')
+    return known[name]
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that a reader, even after a crash, finds all of it or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def append_lines(path: Path, items: Iterable[Any]) -> None:
+    """Append a line of JSON for each item, and wait until the disk has them."""
+    content = msgspec.json.Encoder().encode_lines(items)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        size = file.tell()
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            content = b"\n" + content  # the last writer was cut short: keep its remains off this line
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def decode_lines(content: bytes, kind: type[T], path: Path) -> Iterator[T]:
+    """The whole lines of a file. An unfinished last line is still being written, or was cut short."""
+    decoder = msgspec.json.Decoder(kind)
+    lines = content.split(b"\n")
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            yield decoder.decode(line)
+        except msgspec.ValidationError as error:
+            _refuse_newer(_format_of(line), path)
+            log.warning("%s, line %d: passed over, as it is not in the stored format (%s)", path, number, error)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            if number < len(lines):
+                log.warning("%s, line %d: passed over, as it is cut short or damaged", path, number)
+
+
+def _format_of(line: bytes) -> int:
+    try:
+        return msgspec.json.decode(line, type=_Versioned).format
+    except msgspec.DecodeError:
+        return FORMAT
+
+
+def _refuse_newer(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise UserError(f"{path} has format {version}, and this rackbench reads up to {FORMAT}: upgrade rackbench")

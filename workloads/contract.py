@@ -1,0 +1,146 @@
+"""What a workload gives the orchestrator.
+
+A workload is a frozen dataclass whose fields are the keys of its YAML file. Their annotations are checked before a
+sweep is submitted, on a machine that may have no GPU, so its module imports CuPy only inside functions.
+"""
+
+import dataclasses
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta
+
+from workloads.gpu.compiler import Compiler
+
+Scalar = bool | int | float | str | None
+Count = Annotated[int, Meta(ge=1)]
+Device = Literal["cpu", "gpu"]
+Ceiling = Literal[
+    "copy",  # bytes read plus bytes written, in device memory
+    "l2",  # bytes read from L2
+    "fp32",  # flops; an FMA is two
+    "fp64",
+    "fp64_tensor",
+    "tf32_tensor",
+    "fp16_tensor",
+    "issue",  # instructions, counted per thread
+    "sfu",  # special-function results: square roots, reciprocals, sines
+]
+
+
+class BadInput(ValueError):
+    """The user's parameters or files are wrong. The message says what, where and what to do, in one line."""
+
+
+class RunFailed(RuntimeError):
+    """The point cannot give a result, for a reason that the message states in full."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The part of a point that is not the workload's own."""
+
+    device: Device = "gpu"
+    seed: int = 0
+    compiler: Compiler = field(default_factory=Compiler)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Nominal work: the rate that people compare is `amount` / seconds, as the column `name`."""
+
+    name: str
+    unit: str
+    amount: float
+
+
+@dataclass(frozen=True)
+class Metric:
+    value: float
+    unit: str
+    better: Literal["higher", "lower"] = "higher"
+
+
+@dataclass(frozen=True)
+class Check:
+    """The verdict on an output. `details` become columns of the results; `alarms` report faulty hardware."""
+
+    error: float
+    tolerance: float
+    method: str
+    message: str = ""
+    details: Mapping[str, Scalar] = field(default_factory=dict)
+    alarms: Sequence[str] = ()
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.error <= self.tolerance)  # false for NaN
+
+
+@dataclass(frozen=True)
+class Case:
+    """A variant that is ready for the orchestrator to time.
+
+    `run` does the whole job once. On a GPU it only queues work on the current stream and never waits for the card.
+    After timing it, the orchestrator calls `reset`, which poisons the outputs and restores any input that `run`
+    overwrites, then `run` once more, then `check`.
+    """
+
+    run: Callable[[], object]
+    reset: Callable[[], object]
+    check: Callable[[], Check]
+    nominal: Sequence[Rate] = ()  # the first is the headline
+    executed: Mapping[Ceiling, float] = field(default_factory=dict)  # what one run really asks of each unit
+    choices: Mapping[str, Scalar] = field(default_factory=dict)  # what the variant picked, such as a tile
+    inputs_hash: str = ""  # see `fingerprint`; empty where the seed and the parameters fix the inputs
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What an `Experiment` found. The first metric is the headline."""
+
+    metrics: Mapping[str, Metric]
+    check: Check
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A variant that measures itself. The orchestrator runs it once and watches the card meanwhile."""
+
+    run: Callable[[], Readings]
+    ceilings: Sequence[Ceiling] = ()  # those to measure beside it
+    inputs_hash: str = ""
+
+
+@dataclass(frozen=True)
+class Workload(ABC):
+    variants: ClassVar[Mapping[str, Sequence[Device]]]  # each variant, and where it can run
+
+    @abstractmethod
+    def prepare(self, variant: str, context: Context) -> Case | Experiment:
+        """Make the inputs, compile, and pick tiles. None of it is timed."""
+
+    def settings(self) -> Sequence[str]:
+        """The parameters that tune a variant and leave the problem as it is, such as a block size."""
+        return ()
+
+    def problem(self) -> Mapping[str, Scalar]:
+        """What two results must share to be compared. Called before submitting, so it may refuse bad input files."""
+        values: dict[str, Any] = dataclasses.asdict(self)
+        return {name: value for name, value in values.items() if name not in self.settings()}
+
+    def probes(self, variant: str) -> Mapping[str, Sequence[Scalar]]:
+        """Values for `explain --probe` to try, one parameter at a time: a larger input, other settings."""
+        return {}
+
+
+def fingerprint(*buffers: Any) -> str:
+    """A short hash of byte strings or contiguous NumPy arrays."""
+    digest = hashlib.sha256()
+    for buffer in buffers:
+        digest.update(buffer)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,133 @@
+"""Turn .cu files into kernels with NVRTC, through a cache on disk.
+
+CuPy's own front end is bypassed because it flushes denormals to zero and fixes the target to the present card, which
+rules out sm_90a, another architecture's PTX, and compiling where there is no GPU.
+"""
+
+import functools
+import hashlib
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from workloads.gpu.kernel import Kernel
+
+Define = bool | int | str
+SHARED_HEADERS = Path(__file__).parent
+
+
+class CompileError(RuntimeError):
+    """NVRTC refused a source file. The message holds its log."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: Path  # a cubin, or PTX for a compute_XX target
+    log: str  # what ptxas said of registers and spills
+    options: tuple[str, ...]
+    source_hash: str
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """How a point's kernels are built. `arch` is `sm_90`, `compute_80` and so on; by default, the present card's."""
+
+    arch: str | None = None
+    max_registers: int | None = None
+    flags: tuple[str, ...] = ()
+
+    @property
+    def capability(self) -> int:
+        """The compute capability whose instructions the code may use: 80, 90 ..."""
+        if self.arch:
+            return int(self.arch.partition("_")[2].rstrip("af"))
+        return _card_capability(_current_device())
+
+    @property
+    def target(self) -> str:
+        if self.arch and self.arch != "sm_90":
+            return self.arch
+        return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"  # wgmma exists only in sm_90a
+
+    def build(self, source: Path, **defines: Define) -> Binary:
+        """Compile `source`, with each keyword as a macro. It may include the .cuh files beside it and beside this."""
+        options = [f"--gpu-architecture={self.target}", "--std=c++17", *self.flags]
+        if self.max_registers:
+            options.append(f"--maxrregcount={self.max_registers}")
+        options += [f"-D{name}={int(value) if isinstance(value, bool) else value}" for name, value in defines.items()]
+        return _build(source, tuple(options))
+
+    def kernel(self, source: Path, name: str, /, **defines: Define) -> Kernel:
+        """The `extern "C"` kernel `name`, loaded on the current card. Later calls cost a dictionary look-up."""
+        return _load(self, _current_device(), source, name, tuple(defines.items()))
+
+
+def cache_folder() -> Path:
+    """The folder for compiled code: `CUPY_CACHE_DIR`, else CuPy's default, else a private temporary one."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache").expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return Path(_temporary_cache().name)
+    return folder
+
+
+@functools.cache
+def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="rackbench-kernels-")
+
+
+def _current_device() -> int:
+    import cupy
+
+    return int(cupy.cuda.runtime.getDevice())
+
+
+@functools.cache
+def _card_capability(device: int) -> int:
+    import cupy
+
+    return int(cupy.cuda.Device(device).compute_capability)
+
+
+@functools.cache
+def _load(compiler: Compiler, device: int, source: Path, name: str, defines: tuple[tuple[str, Define], ...]) -> Kernel:
+    binary = compiler.build(source, **dict(defines))
+    return Kernel(binary.path, name, binary.options, binary.source_hash)
+
+
+def _build(source: Path, options: tuple[str, ...]) -> Binary:
+    from cupy.cuda import nvrtc
+
+    text = source.read_text(encoding="utf-8")
+    headers = {
+        header.name: header.read_text(encoding="utf-8")
+        for folder in (SHARED_HEADERS, source.parent)
+        for header in sorted(folder.glob("*.cuh"))
+    }
+    source_hash = hashlib.sha256(repr((text, headers)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((source_hash, options, nvrtc.getVersion())).encode()).hexdigest()[:24]
+    is_ptx = "=compute_" in options[0]
+    path = cache_folder() / f"rackbench-{source.stem}-{key}.{'ptx' if is_ptx else 'cubin'}"
+    log_path = path.with_suffix(".log")
+    if not (path.exists() and log_path.exists()):
+        program = nvrtc.createProgram(text, source.name, list(headers.values()), list(headers))
+        try:
+            nvrtc.compileProgram(program, [*options, "--ptxas-options=-v"])
+            _write_whole(log_path, nvrtc.getProgramLog(program).rstrip("\0").encode())
+            _write_whole(path, nvrtc.getPTX(program) if is_ptx else nvrtc.getCUBIN(program))
+        except nvrtc.NVRTCError as error:
+            log = nvrtc.getProgramLog(program) or error
+            raise CompileError(f"{source.name} does not compile with {' '.join(options)}: {log}") from None
+        finally:
+            nvrtc.destroyProgram(program)
+    return Binary(path, log_path.read_text(encoding="utf-8"), options, source_hash)
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    """Many jobs share the cache, so a file appears complete or not at all."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(content)
+    Path(file.name).replace(path)

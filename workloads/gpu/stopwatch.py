@@ -1,0 +1,90 @@
+"""Time queued GPU work with CUDA events, from a cold L2 and without Python's launch time."""
+
+import functools
+import statistics
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from workloads.gpu.compiler import Compiler
+
+SOURCE = Path(__file__).with_name("stopwatch.cu")
+PATIENCE_CYCLES = 100_000_000  # about 50 ms
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        import cupy
+        import cupyx
+
+        attributes = cupy.cuda.Device().attributes
+        self._blocks = 4 * attributes["MultiProcessorCount"]
+        self._filler = cupy.zeros(max(3 * attributes["L2CacheSize"], 1 << 20) // 16 * 4, dtype=np.uint32)
+        self._flags = cupyx.zeros_pinned(2, dtype=np.int32)
+        self._clear_l2 = Compiler().kernel(SOURCE, "clear_l2")
+        self._hold = Compiler().kernel(SOURCE, "hold")
+        self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
+        self._elapsed_ms = cupy.cuda.get_elapsed_time
+
+    @property
+    def held(self) -> bool:
+        """Whether all of the last sample's work was queued before any of it started."""
+        return not self._flags[1]
+
+    def sample(self, run: Callable[[], object], *, cold: bool = True) -> float:
+        """The seconds that the card spends on what `run` queues. `run` must have been called before, to warm it up."""
+        self._flags[:] = 0
+        if cold:
+            self._clear_l2(self._blocks, 512, self._filler, np.int64(self._filler.size // 4))
+        self._hold(1, 1, np.uint64(self._flags.ctypes.data), np.int64(PATIENCE_CYCLES))
+        try:
+            self._start.record()
+            run()
+            self._stop.record()
+        finally:
+            self._flags[0] = 1
+        return self._seconds()
+
+    def back_to_back(self, run: Callable[[], object], runs: int) -> float:
+        """The mean seconds of `runs` runs with nothing between them."""
+        self._start.record()
+        for _ in range(runs):
+            run()
+        self._stop.record()
+        return self._seconds() / runs
+
+    def _seconds(self) -> float:
+        self._stop.synchronize()
+        return float(self._elapsed_ms(self._start, self._stop)) / 1e3
+
+
+def stopwatch() -> Stopwatch:
+    """The current card's stopwatch."""
+    import cupy
+
+    return _stopwatch(cupy.cuda.runtime.getDevice())
+
+
+@functools.cache
+def _stopwatch(device: int) -> Stopwatch:
+    return Stopwatch()
+
+
+def time_in_turn(runs: Mapping[Key, Callable[[], object]], rounds: int = 5) -> dict[Key, float]:
+    """The median seconds of each run, sampled in turn so that a drifting clock favours none."""
+    watch = stopwatch()
+    for run in runs.values():
+        run()
+    samples = [{key: watch.sample(run) for key, run in runs.items()} for _ in range(rounds)]
+    return {key: statistics.median(sample[key] for sample in samples) for key in runs}
+
+
+def fastest(runs: Mapping[Key, Callable[[], object]], rounds: int = 3) -> Key:
+    """The key of the quickest run: how a variant picks a tile."""
+    if len(runs) == 1:
+        return next(iter(runs))
+    seconds = time_in_turn(runs, rounds)
+    return min(seconds, key=seconds.__getitem__)
