@@ -117,7 +117,8 @@ def _build(source: Path, options: tuple[str, ...]) -> Binary:
         try:
             nvrtc.compileProgram(program, [*options, "--ptxas-options=-v"])
             _write_whole(log_path, nvrtc.getProgramLog(program).rstrip("\0").encode())
-            _write_whole(path, nvrtc.getPTX(program) if is_ptx else nvrtc.getCUBIN(program))
+            # CuPy drops a cubin's last byte, a zero, as if it ended a string; cuobjdump needs it.
+            _write_whole(path, nvrtc.getPTX(program) if is_ptx else nvrtc.getCUBIN(program) + b"\0")
         except nvrtc.NVRTCError as error:
             log = nvrtc.getProgramLog(program) or error
             raise CompileError(f"{source.name} does not compile with {' '.join(options)}: {log}") from None
