@@ -1,0 +1,47 @@
+"""Running Slurm's programs."""
+
+import os
+import re
+import subprocess
+
+from orchestrator.errors import UserError
+
+TIMEOUT_S = 60.0
+# Users set these to restyle or filter what they see by hand: SCANCEL_INTERACTIVE would ask a question, and
+# SQUEUE_PARTITION would make a running job look finished.
+PREFERENCES = ("SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_", "SLURM_TIME_FORMAT", "SLURM_BITSTR_LEN")
+
+
+class SlurmError(UserError):
+    """A Slurm program is absent, did not answer, or refused."""
+
+
+def call(*argv: str, timeout_s: float = TIMEOUT_S) -> str:
+    """What a Slurm program prints on standard output."""
+    program = argv[0]
+    try:
+        done = subprocess.run(
+            argv,
+            env={name: value for name, value in os.environ.items() if not name.startswith(PREFERENCES)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout_s,
+        )
+    except FileNotFoundError:
+        raise SlurmError(f"Slurm's {program} is not on PATH: run this on a login node of the cluster") from None
+    except subprocess.TimeoutExpired:
+        raise SlurmError(f"{program} gave no answer in {timeout_s:g} s: Slurm is busy or down") from None
+    except OSError as error:
+        raise SlurmError(f"{program} could not be started: {error.strerror}") from None
+    if done.returncode:
+        complaint = _one_line(done.stderr or done.stdout, program) or f"exit status {done.returncode}"
+        raise SlurmError(f"{program}: {complaint}")
+    return done.stdout
+
+
+def _one_line(text: str, program: str) -> str:
+    prefix = re.compile(rf"^({re.escape(program)}: )?((error|fatal): )?")
+    lines = (prefix.sub("", line.strip()) for line in text.splitlines())
+    return "; ".join(dict.fromkeys(filter(None, lines)))
