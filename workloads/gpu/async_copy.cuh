@@ -1,0 +1,82 @@
+// Copies from global to shared memory that run while the threads compute, and the barriers that report their end.
+// Shared memory is named by its 32-bit address: see `shared_address`.
+#pragma once
+
+__device__ __forceinline__ unsigned shared_address(const void* pointer) {
+    return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// ---- Copies by each thread (sm_80 and later) ----
+
+// Copies BYTES (4, 8 or 16; both addresses aligned to it). Only the first `source_bytes` are read, and the rest are
+// zeros, so 0 pads the edge of a matrix. `source` must be a valid address even then.
+template <int BYTES>
+__device__ __forceinline__ void copy_async(unsigned target, const void* source, int source_bytes = BYTES) {
+    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
+    if constexpr (BYTES == 16) {  // the only size that can bypass L1
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(source_bytes)
+                     : "memory");
+    } else {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(target), "l"(source), "n"(BYTES),
+                     "r"(source_bytes)
+                     : "memory");
+    }
+}
+
+// Closes this thread's copies since the last call into one group.
+__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most PENDING of this thread's groups are in flight. Other threads' copies need a barrier as well.
+template <int PENDING>
+__device__ __forceinline__ void wait_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+#if __CUDA_ARCH__ >= 900
+
+// ---- Barriers in shared memory: 8 bytes each. A phase ends when all arrivals and all expected bytes are in ----
+
+__device__ __forceinline__ void barrier_init(unsigned barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+// Makes `barrier_init` visible to the copy engine and to the cluster. Follow it with a block or cluster barrier.
+__device__ __forceinline__ void fence_barrier_init() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+__device__ __forceinline__ void barrier_arrive(unsigned barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// Arrives, and makes the phase wait for `bytes` more of bulk copies.
+__device__ __forceinline__ void barrier_arrive_expect(unsigned barrier, unsigned bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+// Waits for the end of the phase with this parity. The first phase has parity 0; on a new barrier, 1 returns at once.
+__device__ __forceinline__ void barrier_wait(unsigned barrier, unsigned parity) {
+    asm volatile(
+        "{\n"
+        ".reg .pred done;\n"
+        "again:\n"
+        "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra again;\n"
+        "}" ::"r"(barrier),
+        "r"(parity)
+        : "memory");
+}
+
+// ---- Bulk copies: one thread starts one, and the copy engine reports its bytes to a barrier ----
+
+// Both addresses and `bytes` are multiples of 16.
+__device__ __forceinline__ void copy_bulk(unsigned target, const void* source, unsigned bytes, unsigned barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(target),
+                 "l"(source), "r"(bytes), "r"(barrier)
+                 : "memory");
+}
+
+// Orders this thread's ordinary accesses to shared memory before later ones by the copy engine or the tensor cores.
+__device__ __forceinline__ void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+#endif
