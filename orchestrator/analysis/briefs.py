@@ -1,0 +1,125 @@
+"""Read the part of each record that a row of results needs. The decoder skips the rest, which is most of its bytes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from orchestrator.errors import UserError
+from orchestrator.records.plan import Suite
+from orchestrator.records.schema import (
+    FORMAT,
+    CompilerOptions,
+    Gpu,
+    Metric,
+    Origin,
+    Scalar,
+    Status,
+    Stored,
+    Validation,
+)
+from orchestrator.records.store import SweepFolder, decode_lines
+
+
+class BriefPoint(Stored, frozen=True, kw_only=True):
+    index: int
+    workload: str
+    variant: str
+    partition: str
+    size: str = ""
+    params: dict[str, Any] = {}
+    settings: tuple[str, ...] = ()
+    problem: dict[str, Scalar] = {}
+    repeat: int = 0
+    compiler: CompilerOptions = CompilerOptions()
+    node: str | None = None
+    gpu_slot: int | None = None
+
+
+class BriefTiming(Stored, frozen=True, kw_only=True):
+    samples_s: msgspec.Raw = msgspec.Raw(b"[]")
+    precision: float | None = None
+    sustained_seconds: float | None = None
+    joules: float | None = None
+
+    @property
+    def samples(self) -> int | None:
+        text = bytes(self.samples_s)
+        return text.count(b",") + 1 if text.strip(b"[ ]") else None
+
+
+class BriefTelemetry(Stored, frozen=True, kw_only=True):
+    sm_mhz: float | None = None
+    memory_mhz: float | None = None
+    power_w: float | None = None
+    temperature_c: float | None = None
+    throttle_reasons: dict[str, float] = {}
+
+
+class BriefLaunch(Stored, frozen=True, kw_only=True):
+    count: int
+    registers: int
+    occupancy: float
+
+
+class Brief(Stored, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str | None = None
+    point: BriefPoint
+    status: Status
+    message: str = ""
+    finished_at: float | None = None
+    device: str = ""
+    origin: Origin = Origin()
+    gpu: Gpu | None = None
+    seconds: float | None = None
+    self_timed: bool = False
+    metrics: dict[str, Metric] = {}
+    validation: Validation | None = None
+    details: dict[str, Scalar] = {}
+    choices: dict[str, Scalar] = {}
+    alarms: tuple[str, ...] = ()
+    executed: dict[str, float] = {}
+    ceilings: dict[str, float] = {}
+    launches: tuple[BriefLaunch, ...] = ()
+    timing: BriefTiming | None = None
+    telemetry: BriefTelemetry | None = None
+
+
+class _Unread(Stored, frozen=True):
+    pass
+
+
+class BriefPlan(Stored, frozen=True, kw_only=True):
+    format: int = FORMAT
+    suite: Suite | None = None
+    left_out: dict[str, str] = {}
+    points: list[_Unread] = []
+
+
+def read_plan(folder: SweepFolder) -> BriefPlan:
+    try:
+        plan = msgspec.json.decode(folder.plan_path.read_bytes(), type=BriefPlan)
+        if plan.format <= FORMAT:
+            return plan
+    except msgspec.DecodeError:
+        pass
+    folder.plan()  # the full reader says what is wrong
+    raise UserError(f"{folder.plan_path} is damaged")
+
+
+def read_briefs(folder: SweepFolder, plan: BriefPlan) -> Iterator[Brief]:
+    """A brief of each record, superseded ones included, and then of each point that has no record."""
+    done = set()
+    for path in folder.record_files():
+        for brief in decode_lines(path.read_bytes(), Brief, path):
+            if brief.format > FORMAT:
+                folder.records()  # the full reader refuses it
+            done.add(brief.point.index)
+            yield brief
+    if len(done) < len(plan.points):
+        from orchestrator.records.progress import unfinished
+
+        for waiting in unfinished(folder, done):
+            point = msgspec.convert(waiting.point, BriefPoint, from_attributes=True)
+            yield Brief(point=point, status=waiting.status, message=waiting.message)

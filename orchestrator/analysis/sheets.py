@@ -1,0 +1,83 @@
+"""Tables for people to read: text in cells, ready for a terminal, Markdown or a page."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from orchestrator.analysis.selection import text_of
+
+MOST_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: Sequence[str]
+    numeric: bool = False
+    spare: int = 0  # where the table is too wide, the columns with the highest numbers go first; 0 always stays
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    caption: str = ""  # what all rows share
+    columns: Sequence[Column] = ()
+    notes: Sequence[str] = ()
+
+
+def filled(columns: Iterable[Column]) -> list[Column]:
+    return [column for column in columns if any(column.cells)]
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """At least `digits` significant digits, with an exponent only for the very small and the very large."""
+    if pd.isna(value):
+        return ""
+    if value == 0 or not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.{digits - 1}g}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def percent(value: Any, sign: str = "") -> str:
+    """A number that is a percentage already."""
+    return "" if pd.isna(value) else f"{value:{sign}.{0 if abs(value) >= 9.95 else 1}f}%"
+
+
+def times(ratio: Any) -> str:
+    return "" if pd.isna(ratio) else f"{number(ratio, 3)}×"
+
+
+def duration(seconds: Any) -> str:
+    if pd.isna(seconds):
+        return ""
+    unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{number(seconds * scale)} {unit}"
+
+
+def cell(value: Any) -> str:
+    """A parameter or a name. A path is known by its last part."""
+    if pd.isna(value):
+        return ""
+    if isinstance(value, str):
+        return (PurePath(value).name or value) if value.startswith("/") else value
+    return f"{value:.6g}" if isinstance(value, float) and not value.is_integer() else text_of(value)
+
+
+def short_device(model: str) -> str:
+    return model.removeprefix("NVIDIA ").removeprefix("Tesla ")
+
+
+def heading(column: str) -> str:
+    return column.removeprefix("workload.").removeprefix("params.").removeprefix("compiler.")
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
