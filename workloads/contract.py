@@ -38,6 +38,10 @@ class BadInput(ValueError):
 class RunFailed(RuntimeError):
     """The point cannot give a result, for a reason that the message states in full."""
 
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
+
 
 @dataclass(frozen=True)
 class Context:
@@ -46,6 +50,7 @@ class Context:
     device: Device = "gpu"
     seed: int = 0
     compiler: Compiler = field(default_factory=Compiler)
+    launcher: Sequence[str] = ()  # the srun command that starts the ranks that `Workload.ranks` asked for
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,10 @@ class Workload(ABC):
         """What two results must share to be compared. Called before submitting, so it may refuse bad input files."""
         values: dict[str, Any] = dataclasses.asdict(self)
         return {name: value for name, value in values.items() if name not in self.settings()}
+
+    def ranks(self) -> tuple[int, int] | None:
+        """For a program that starts through srun: how many nodes, and how many ranks on each."""
+        return None
 
     def probes(self, variant: str) -> Mapping[str, Sequence[Scalar]]:
         """Values for `explain --probe` to try, one parameter at a time: a larger input, other settings."""

@@ -1,8 +1,8 @@
 """A record: the outcome of one point. `None` always means "not known", never zero."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 FORMAT = 1
 
@@ -16,16 +16,16 @@ class Stored(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class CompilerOptions(Stored, frozen=True, kw_only=True):
-    arch: str | None = None
-    max_registers: int | None = None
+    arch: Annotated[str, Meta(pattern=r"^(sm|compute)_\d+[af]?$")] | None = None
+    max_registers: Annotated[int, Meta(ge=16, le=255)] | None = None
     flags: tuple[str, ...] = ()
 
 
 class MeasureOptions(Stored, frozen=True, kw_only=True):
-    precision: float = 0.005
-    min_samples: int = 10
-    budget_s: float = 0.5
-    sustain_s: float = 1.0
+    precision: Annotated[float, Meta(gt=0)] = 0.005
+    min_samples: Annotated[int, Meta(ge=1)] = 10
+    budget_s: Annotated[float, Meta(ge=0)] = 0.5
+    sustain_s: Annotated[float, Meta(ge=0)] = 1.0
 
 
 class Point(Stored, frozen=True, kw_only=True):
@@ -50,6 +50,8 @@ class Point(Stored, frozen=True, kw_only=True):
     estimate_s: float = 5.0
     node: str | None = None  # set by `nodes=`
     gpu_slot: int | None = None  # set by `gpus=each`: which of the job's GPUs
+    nodes: int = 1  # for a program that starts through srun
+    ranks_per_node: int | None = None
 
 
 class Origin(Stored, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -57,12 +58,15 @@ class SweepFolder:
 
     def append(self, writer: str, records: Iterable[Record]) -> None:
         """Add records durably to the file of `writer`, which no other process may be writing to."""
-        append_lines(self.path / "records" / f"{writer}.jsonl", records)
+        append_lines(self.records_path(writer), records)
 
-    def records(self) -> list[Record]:
-        """Every record, the attempts that `resume --failed` superseded among them."""
+    def records_path(self, writer: str) -> Path:
+        return self.path / "records" / f"{writer}.jsonl"
+
+    def records(self, writer: str | None = None) -> list[Record]:
+        """Every record, or one writer's. The attempts that `resume --failed` superseded are among them."""
         records = []
-        for path in self.record_files():
+        for path in filter(Path.exists, [self.records_path(writer)] if writer else self.record_files()):
             for record in decode_lines(path.read_bytes(), Record, path):
                 _refuse_newer(record.format, path)
                 records.append(record)
@@ -80,6 +84,32 @@ class SweepFolder:
 
     def system(self, name: str) -> dict[str, Any]:
         return msgspec.json.decode(self.system_path(name).read_bytes(), type=dict[str, Any])
+
+
+class RecordTail:
+    """Reads a sweep's records as they arrive, each once."""
+
+    def __init__(self, folder: SweepFolder) -> None:
+        self._folder = folder
+        self._offsets: dict[Path, int] = {}
+
+    def new(self) -> list[Record]:
+        records: list[Record] = []
+        for path in self._folder.record_files():
+            offset = self._offsets.get(path, 0)
+            with path.open("rb") as file:
+                file.seek(offset)
+                content = file.read()
+            whole = content[: content.rfind(b"\n") + 1]
+            self._offsets[path] = offset + len(whole)
+            records += decode_lines(whole, Record, path)
+        return sorted(records, key=lambda record: record.finished_at)
+
+
+def new_sweep(root: Path = RUNS) -> SweepFolder:
+    """A name for a sweep that starts now. Names sort by time: UTC, then milliseconds, then random digits."""
+    now = datetime.now(UTC)
+    return SweepFolder(root.resolve() / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{uuid.uuid4().hex[:3]}")
 
 
 def sweeps(root: Path = RUNS) -> list[SweepFolder]:
@@ -101,15 +131,16 @@ def find_sweep(name: str | None, root: Path = RUNS) -> SweepFolder:
     return known[name]
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file so that a reader, even after a crash, finds all of it or none."""
+def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Write a file so that a reader finds all of it or none; if `durable`, even after the machine crashes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

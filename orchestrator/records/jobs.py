@@ -1,0 +1,95 @@
+"""A job's files. Each has one writer, so none needs a lock on the cluster's file system.
+
+jobs/NAME.job        the submitter: what to run, and the id that the scheduler gave it
+jobs/NAME.activity   the worker: that it is alive, and at which point
+jobs/NAME.closed     the submitter: that the job is over; a worker that finds it stops
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from orchestrator.records.schema import Stored
+from orchestrator.records.store import SweepFolder, write_whole
+
+T = TypeVar("T")
+
+
+class Request(Stored, frozen=True, kw_only=True):
+    """What a job asks for beyond its partition's file. Jobs with equal requests form one array."""
+
+    partition: str
+    node: str | None = None
+    gpus: int | None = None  # all of a node's, for `gpus=each`
+    nodes: int = 1
+    ranks_per_node: int | None = None
+    exclude: tuple[str, ...] = ()  # spreads repeats over nodes
+
+
+class Job(Stored, frozen=True, kw_only=True):
+    name: str
+    request: Request
+    points: tuple[int, ...]
+    created_at: float
+    host: str  # where it was submitted
+    array: str = ""  # its name in the queue, which the jobs of one array share
+    id: str | None = None  # None until the submission is complete
+
+
+class Activity(Stored, frozen=True, kw_only=True):
+    pid: int
+    started_at: float
+    point: int | None = None  # in flight
+    finished: int = 0  # points since this start
+    note: str = ""
+
+
+class Closing(Stored, frozen=True, kw_only=True):
+    """What became of the job's points that have no record."""
+
+    status: Literal["failed", "cancelled", "pending"]
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class JobFiles:
+    sweep: SweepFolder
+    name: str
+
+    def _path(self, suffix: str) -> Path:
+        return self.sweep.path / "jobs" / f"{self.name}.{suffix}"
+
+    def _read(self, suffix: str, kind: type[T]) -> T | None:
+        try:
+            return msgspec.json.decode(self._path(suffix).read_bytes(), type=kind)
+        except (FileNotFoundError, msgspec.DecodeError):  # activity is not flushed, so a crash can leave it empty
+            return None
+
+    def job(self) -> Job:
+        return msgspec.json.decode(self._path("job").read_bytes(), type=Job)
+
+    def activity(self) -> Activity | None:
+        return self._read("activity", Activity)
+
+    def closing(self) -> Closing | None:
+        return self._read("closed", Closing)
+
+    def write_job(self, job: Job) -> None:
+        write_whole(self._path("job"), msgspec.json.encode(job))
+
+    def write_activity(self, activity: Activity) -> None:
+        write_whole(self._path("activity"), msgspec.json.encode(activity), durable=False)
+
+    def close(self, closing: Closing) -> None:
+        write_whole(self._path("closed"), msgspec.json.encode(closing))
+
+
+def jobs_of(sweep: SweepFolder, *, only_open: bool = False) -> list[Job]:
+    """A sweep's jobs, in the order of submission."""
+    folder = sweep.path / "jobs"
+    names = {path.stem for path in folder.glob("*.job")}
+    if only_open:
+        names -= {path.stem for path in folder.glob("*.closed")}
+    return [JobFiles(sweep, name).job() for name in sorted(names, key=int)]
