@@ -1,13 +1,16 @@
 """What the CUDA driver says of its devices, asked without CuPy and without making a context.
 
 The first call fixes CUDA_VISIBLE_DEVICES for this process, and a child made by a bare fork can no longer use CUDA.
+To spare a process that, run this file as a script: it prints the same facts as JSON.
 """
 
 import ctypes
 import functools
+import json
 import os
+import sys
 import uuid
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 NO_DEVICE = 100
 TEXT_BYTES = 256
@@ -152,3 +155,10 @@ def _library() -> ctypes.CDLL:
         return ctypes.CDLL("libcuda.so.1")
     except OSError as error:
         raise GpuUnusable(f"there is no NVIDIA driver to load here ({error})") from None
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps({"version": version(), "devices": [asdict(device) for device in devices()]}))
+    except GpuUnusable as error:
+        sys.exit(str(error))

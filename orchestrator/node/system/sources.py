@@ -1,7 +1,8 @@
-"""Files and tools that a machine may lack."""
+"""Files and tools that a machine may lack, and the numbers in their text."""
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -51,3 +52,30 @@ def run(argv: tuple[str, ...], timeout_s: float) -> Output:
         first_line = (complaint.strip() or text.strip()).partition("\n")[0]
         return Output(None, f"exit status {process.returncode}: {first_line}".removesuffix(": "))
     return Output(text)
+
+
+def decimal(text: str | None) -> float | None:
+    """The number that a text begins with: "700.00 W", "16x". None for "N/A", "-" and the like."""
+    match = re.match(r"\s*(-?\d+(\.\d+)?)", text or "")
+    return float(match[1]) if match else None
+
+
+def integer(text: str | None) -> int | None:
+    value = decimal(text)
+    return None if value is None else round(value)
+
+
+def size_bytes(text: str | None) -> int | None:
+    """A size such as "32K", "1.5 MiB" or "2048 kB". In the kernel's and these tools' use, every unit is binary."""
+    match = re.match(r"\s*(\d+(?:\.\d+)?) ?([KMGT]?)", (text or "").upper())
+    return round(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else None
+
+
+def labelled(text: str | None, separator: str = ":") -> dict[str, str]:
+    """Lines of "label: value". Where a label repeats, as it does for each kind of core, the first wins."""
+    values: dict[str, str] = {}
+    for line in (text or "").splitlines():
+        label, found, value = line.partition(separator)
+        if found:
+            values.setdefault(label.strip(), value.strip())
+    return values
