@@ -1,5 +1,74 @@
 """Commands that bring results in and hand them over: import, score, report."""
 
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from orchestrator.cli.analyse import Example, Format, FormatOption, Runs, Words, answer, selected
+from orchestrator.errors import UserError
+
+if TYPE_CHECKING:
+    from orchestrator.importers.sweep import Imported
+
 commands = typer.Typer()
+log = logging.getLogger(__name__)
+
+
+@commands.command("import")
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)],
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help='The card, where a log names none; "CPU: NAME" for a processor.'),
+    ] = None,
+    mlflow: Annotated[bool, typer.Option(help="Copy the records to MLflow.")] = True,
+    runs: Runs = Path("runs"),
+) -> None:
+    """Turn logs of miniBUDE, FT-SGEMM, MAGMA's testing_?gemm_batched and SPECaccel 2023 into records.
+
+    Each file becomes a sweep. Importing a result twice adds nothing.
+    """
+    from orchestrator.importers.sweep import import_logs
+
+    imports = import_logs(files, device, runs.expanduser())
+    for imported in imports:
+        _print_import(imported)
+    if mlflow:
+        from orchestrator.cli.running import copy_to_mlflow
+
+        copy_to_mlflow(list(dict.fromkeys(imported.folder for imported in imports)))
+
+
+def _print_import(imported: "Imported") -> None:
+    name = "".join(filter(str.isprintable, str(imported.path)))
+    faults = Counter(record.message for record in imported.records if record.status == "invalid")
+    devices = ", ".join(dict.fromkeys(record.device for record in imported.records))
+    print(f"{name}: {imported.format} on {devices}")
+    print(f"  {len(imported.records):,} results, {faults.total():,} invalid; {imported.added:,} new")
+    for message, times in faults.most_common(3):
+        print(f"  {times:,} invalid: {message}")
+    print(f"  sweep={imported.folder.name}", flush=True)
+    for note in imported.notes[:10]:
+        log.warning("%s: %s", name, note)
+    if len(imported.notes) > 10:
+        log.warning("%s: %d more warnings", name, len(imported.notes) - 10)
+
+
+@commands.command()
+def score(
+    words: Words = None, form: FormatOption = Format.table, runs: Runs = Path("runs"), example: Example = False
+) -> None:
+    """Show the score of each run of a suite, per partition, for base and for peak.
+
+    A score is the geometric mean, over the suite's workloads, of a fixed reference time over the measured time.
+    """
+    from orchestrator.analysis.score import score_rows, score_sheets, scores
+
+    found = scores(selected(words, runs, example))
+    if not found:
+        raise UserError("a score needs a run of a suite, and this selection has none: try `rackbench run suite=quick`")
+    found = [each for each in found if each.suite.reference_seconds] or found
+    answer(form, lambda: score_rows(found), lambda: score_sheets(found))

@@ -1,1 +1,1 @@
-"""Other programs' logs, as records."""
+"""Other programs' logs, turned into records. A format is one module here and one entry of `formats.FORMATS`."""

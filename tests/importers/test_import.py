@@ -1,0 +1,91 @@
+import json
+from pathlib import Path
+
+import pytest
+from support import rackbench
+
+from orchestrator.analysis.results import load
+from orchestrator.errors import UserError
+from orchestrator.importers.sweep import import_logs
+from orchestrator.records.store import sweeps
+
+LOGS = Path(__file__).with_name("logs")
+ALL = sorted(LOGS.glob("*.log"))
+
+
+def stored(runs):
+    return {path: path.read_bytes() for path in runs.glob("*/**/*.json*")}
+
+
+def test_importing_again_changes_no_file(tmp_path):
+    first = import_logs(ALL, root=tmp_path / "runs")
+    before = stored(tmp_path / "runs")
+    for path in ALL:
+        (tmp_path / path.name).write_bytes(b"\xef\xbb\xbfjob 7\r\n" + path.read_bytes().replace(b"\n", b"\r\n"))
+    again = import_logs([tmp_path / path.name for path in ALL], root=tmp_path / "runs")
+    assert [each.added for each in first] == [6, 17, 2, 72]
+    assert [each.added for each in again] == [0, 0, 0, 0]
+    assert stored(tmp_path / "runs") == before
+
+
+@pytest.mark.parametrize("log", ALL, ids=lambda path: path.stem)
+@pytest.mark.parametrize("order", [1, -1], ids=["short first", "whole first"])
+def test_a_short_copy_and_the_whole_log_make_the_same_sweep_as_the_whole_alone(tmp_path, log, order):
+    content = log.read_bytes()
+    short = tmp_path / "short.txt"
+    short.write_bytes(
+        content[: len(content) * (5 if log.stem == "specaccel" else 9) // 10 - (0 if log.stem == "ft_sgemm" else 60)]
+    )
+    imports = import_logs([short, log][::order], root=tmp_path / "both")[::order]
+    [alone] = import_logs([log], root=tmp_path / "alone")
+    [folder] = sweeps(tmp_path / "both")
+    assert 0 < len(imports[0].records) < len(alone.records)
+    assert [(r.id, r.point, r.gpu) for r in folder.records()] == [(r.id, r.point, r.gpu) for r in alone.records]
+    assert folder.plan().suite == alone.folder.plan().suite
+
+
+def test_a_file_that_joins_logs_adds_only_the_new_one(tmp_path):
+    text = (LOGS / "minibude.log").read_text()
+    (tmp_path / "joined").write_text(text.replace("1700000000", "1700000500") + text)
+    imports = import_logs([LOGS / "minibude.log", tmp_path / "joined"], root=tmp_path / "runs")
+    assert [each.added for each in imports] == [2, 2]
+    assert len(load(runs=tmp_path / "runs").rows) == 4
+
+
+def test_device_names_only_the_card_that_a_log_leaves_unnamed(tmp_path):
+    [unnamed] = import_logs([LOGS / "ft_sgemm.log"], root=tmp_path)
+    assert unnamed.records[0].device.startswith("unknown") and "--device" in unnamed.notes[0]
+    named, magma = import_logs([LOGS / "ft_sgemm.log", LOGS / "magma.log"], "Tesla T4", tmp_path)
+    import_logs([LOGS / "ft_sgemm.log"], root=tmp_path)
+    assert (named.added, {record.device for record in named.folder.records()}) == (0, {"Tesla T4"})
+    assert {record.device[:4] for record in magma.records} == {"NVID", "CPU:"}
+    assert "--device is not used" in magma.notes[0]
+
+
+def test_a_run_on_a_cpu_never_takes_the_name_of_a_card(tmp_path):
+    (tmp_path / "log").write_text((LOGS / "minibude.log").read_text().replace("NVIDIA H100 80GB HBM3", "OMP CPU"))
+    [imported] = import_logs([tmp_path / "log"], "Tesla T4", tmp_path)
+    assert {(r.device, r.point.device, r.gpu) for r in imported.records} == {
+        ("CPU: Made-up Processor 9000", "cpu", None)
+    }
+
+
+def test_nothing_of_the_log_s_owner_is_stored(tmp_path):
+    import_logs(ALL, root=tmp_path)
+    everything = b"".join(stored(tmp_path).values()).decode().lower()
+    assert "-o3" in everything
+    assert not [word for word in ("someone", "some one", "/home", "1234509876") if word in everything]
+
+
+def test_one_bad_file_stops_all(tmp_path):
+    with pytest.raises(UserError, match="README"):
+        import_logs([*ALL, LOGS / "README.md"], root=tmp_path)
+    assert sweeps(tmp_path) == []
+
+
+def test_imported_results_are_rows_like_any_others(tmp_path):
+    done = rackbench("import", "--no-mlflow", LOGS / "minibude.log", LOGS / "magma.log", cwd=tmp_path)
+    assert "2 results, 1 invalid; 2 new" in done.stdout and "likely culprit" in done.stdout
+    good, bad = json.loads(rackbench("results", "workload=minibude", "--format", "json", cwd=tmp_path).stdout)
+    assert (good["status"], good["imported_from"], good["ginteractions_per_s"]) == ("ok", "minibude", 0.5)
+    assert (bad["status"], bad["ginteractions_per_s"]) == ("invalid", None)
