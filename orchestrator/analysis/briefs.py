@@ -39,6 +39,7 @@ class BriefPoint(Stored, frozen=True, kw_only=True):
 class BriefTiming(Stored, frozen=True, kw_only=True):
     samples_s: msgspec.Raw = msgspec.Raw(b"[]")
     precision: float | None = None
+    throttled: list[int] = []
     sustained_seconds: float | None = None
     joules: float | None = None
 
@@ -46,6 +47,10 @@ class BriefTiming(Stored, frozen=True, kw_only=True):
     def samples(self) -> int | None:
         text = bytes(self.samples_s)
         return text.count(b",") + 1 if text.strip(b"[ ]") else None
+
+    @property
+    def throttled_samples(self) -> int:
+        return len(self.throttled)
 
 
 class BriefTelemetry(Stored, frozen=True, kw_only=True):
@@ -92,6 +97,7 @@ class _Unread(Stored, frozen=True):
 
 class BriefPlan(Stored, frozen=True, kw_only=True):
     format: int = FORMAT
+    tracking: str = "mlflow"
     suite: Suite | None = None
     left_out: dict[str, str] = {}
     points: list[_Unread] = []

@@ -13,7 +13,7 @@ class Card:
     fp64_tflops: float
     fp64_tensor_tflops: float | None
     gbytes_per_s: float
-    remark: str = ""  # how it falls short of the card that its name calls to mind
+    taken_for: str | None = None  # the faster card that its name, or its partition's, calls to mind
 
     @property
     def ceilings(self) -> dict[str, float]:
@@ -26,10 +26,11 @@ class Card:
         return figures
 
 
+_H100 = "NVIDIA H100 80GB HBM3"
 _V100_SXM = Card(80, 1530, 15.7, 7.8, None, 900)
-_V100_PCIE = Card(80, 1380, 14, 7, None, 900, "the PCIe V100 has lower clocks than the SXM2 one")
-_A100_40 = Card(108, 1410, 19.5, 9.7, 19.5, 1555, "the 40 GB A100 has 76% of the bandwidth of the 80 GB SXM4 one")
-_A100_PCIE = Card(108, 1410, 19.5, 9.7, 19.5, 1935, "the PCIe card has 95% of the bandwidth of the SXM4 one")
+_V100_PCIE = Card(80, 1380, 14, 7, None, 900, "Tesla V100-SXM2-32GB")
+_A100_40 = Card(108, 1410, 19.5, 9.7, 19.5, 1555, "NVIDIA A100-SXM4-80GB")
+_A100_PCIE = Card(108, 1410, 19.5, 9.7, 19.5, 1935, "NVIDIA A100-SXM4-80GB")
 _A100_SXM = Card(108, 1410, 19.5, 9.7, 19.5, 2039)
 
 # Keyed by the name that the driver prints. Names match exactly: "H20" begins "H200", which is inside "GH200".
@@ -38,24 +39,20 @@ CARDS = {
     "Tesla V100-SXM2-32GB": _V100_SXM,
     "Tesla V100-PCIE-16GB": _V100_PCIE,
     "Tesla V100-PCIE-32GB": _V100_PCIE,
-    "Tesla T4": Card(40, 1590, 8.1, 0.25, None, 320, "the T4 runs FP64 at a thirty-second of its FP32 rate"),
+    "Tesla T4": Card(40, 1590, 8.1, 0.25, None, 320),
     "NVIDIA A100-SXM4-40GB": _A100_40,
     "NVIDIA A100-PCIE-40GB": _A100_40,
     "NVIDIA A100 80GB PCIe": _A100_PCIE,
     "NVIDIA A800 80GB PCIe": _A100_PCIE,
     "NVIDIA A100-SXM4-80GB": _A100_SXM,
     "NVIDIA A800-SXM4-80GB": _A100_SXM,
-    "NVIDIA H100 80GB HBM3": Card(132, 1980, 67, 34, 67, 3350),
-    "NVIDIA H100 PCIe": Card(
-        114, 1755, 51, 26, 51, 2000, "the PCIe H100 has 76% of the arithmetic and 60% of the bandwidth of the SXM one"
-    ),
-    "NVIDIA H100 NVL": Card(None, None, 60, 30, 60, 3900, "the H100 NVL has 90% of the arithmetic of the SXM H100"),
-    "NVIDIA H800": Card(None, None, 67, 1, 1, 3350, "the H800 has about a thirtieth of the FP64 rate of an H100"),
-    "NVIDIA H20": Card(
-        78, None, 44, 1, None, 4000, "the H20 has two thirds of the FP32 and a thirtieth of the FP64 rate of an H100"
-    ),
+    _H100: Card(132, 1980, 67, 34, 67, 3350),
+    "NVIDIA H100 PCIe": Card(114, 1755, 51, 26, 51, 2000, _H100),
+    "NVIDIA H100 NVL": Card(None, None, 60, 30, 60, 3900, _H100),
+    "NVIDIA H800": Card(None, None, 67, 1, 1, 3350, _H100),
+    "NVIDIA H20": Card(78, None, 44, 1, None, 4000, _H100),
     "NVIDIA H200": Card(132, 1980, 67, 34, 67, 4800),
-    "NVIDIA L40S": Card(142, 2520, 91.6, 1.43, None, 864, "the L40S runs FP64 at a sixty-fourth of its FP32 rate"),
+    "NVIDIA L40S": Card(142, 2520, 91.6, 1.43, None, 864),
 }
 
 

@@ -46,7 +46,7 @@ _GPU = {"gpu_uuid": "uuid"} | {
         *("pcie_generation", "pcie_width", "other_processes"),
     )
 }
-_TIMING = ("samples", "precision", "sustained_seconds", "joules")
+_TIMING = ("samples", "throttled_samples", "precision", "sustained_seconds", "joules")
 _TELEMETRY = ("sm_mhz", "memory_mhz", "power_w", "temperature_c")
 _VALIDATION = ("error", "tolerance")
 _DERIVED = (

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.analysis.cards import vendor_ceilings
+from orchestrator.analysis.sheets import number
 
 SHARE_COLUMNS = ("bound", "ceiling", "ceiling_percent", "vendor_percent")
 BOUND_SHARE = 0.4  # a unit that is busy for less of the time than this is not what a kernel waits for
@@ -32,10 +33,16 @@ CEILINGS = {
     "sfu": CeilingKind("special functions", "Tresult/s", 1e12),
 }
 _RATE_UNIT = re.compile(r"([kmgtp]?)(i?)(b|bytes?|flops?)(?:/s|/sec|ps)?", re.IGNORECASE)
+_OTHER_LINK = re.compile("host|h2d|d2h|pcie|link|p2p|net|bus|disk|l2")  # bytes that do not go to device memory
 
 
 def ceiling_kind(name: str) -> CeilingKind:
     return CEILINGS.get(name) or CeilingKind(name, "G/s", 1e9)
+
+
+def rate_text(name: str, per_s: float) -> str:
+    kind = ceiling_kind(name)
+    return f"{number(per_s / kind.per_unit, 3)} {kind.unit}"
 
 
 def group_of(rows: pd.DataFrame, prefix: str) -> pd.DataFrame:
@@ -58,10 +65,12 @@ def stated_ceiling(metric: str, unit: str) -> tuple[str, float] | None:
         return None
     prefix, binary, quantity = rate.groups()
     scale = float((1024 if binary else 1000) ** " kmgtp".index(prefix.lower() or " "))
+    name = metric.lower()
     if quantity.lower().startswith("flop"):
-        named = [name for name in ("fp64_tensor", "tf32_tensor", "fp16_tensor", "fp64", "fp32") if name in metric]
+        named = [each for each in ("fp64_tensor", "tf32_tensor", "fp16_tensor", "fp64", "fp32") if each in name]
         return (named[0], scale) if named else None
-    return ("copy", scale) if quantity != "b" and rate.end(3) < len(unit.strip()) else None
+    per_second = rate.end(3) < len(unit.strip())
+    return ("copy", scale) if quantity != "b" and per_second and not _OTHER_LINK.search(name) else None
 
 
 def with_shares(rows: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ class Column:
     name: str
     cells: Sequence[str]
     numeric: bool = False
-    spare: int = 0  # where the table is too wide, the columns with the highest numbers go first; 0 always stays
+    spare: int = 0  # where the table is too wide, the highest numbers go first, equal ones together; 0 always stays
 
 
 @dataclass(frozen=True)

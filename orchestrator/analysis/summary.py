@@ -80,7 +80,7 @@ def shared_values(rows: pd.DataFrame, names: Iterable[str]) -> str:
 def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows: int | None, messages: bool) -> Sheet:
     is_ok = rows["status"] == "ok"
     telling = rows[is_ok] if is_ok.any() else rows  # a point that did not run has no device and no picks
-    parameters = [*_telling_parameters(rows), *COMPILER]
+    parameters = [*telling_parameters(rows), *COMPILER]
     keys = _keys(rows, telling, parameters)
     line = rows.groupby([*keys, "problem", "status"], dropna=False, sort=False).ngroup()
     lines = int(line.max()) + 1
@@ -110,7 +110,7 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
     return Sheet(workload, " · ".join(filter(None, where)), columns, notes)
 
 
-def _telling_parameters(rows: pd.DataFrame) -> list[str]:
+def telling_parameters(rows: pd.DataFrame) -> list[str]:
     """A wrapped program's own parameters stand for its command line, which they are written into."""
     names = parameters_of(rows)
     own = [name for name in names if name.startswith("workload.params.")]

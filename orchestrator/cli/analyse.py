@@ -1,5 +1,6 @@
 """Commands that read records: results, compare, explain, fleet."""
 
+import math
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -111,3 +112,114 @@ def results(
         return defined
 
     answer(form, lambda: rows, sheets)
+
+
+@commands.command()
+def compare(
+    words: Words = None,
+    form: FormatOption = Format.table,
+    metric: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Compare this in place of time: sustained_seconds, joules ...")
+    ] = None,
+    fail_slower: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Exit with 1 if a pair is slower by more, or has stopped being valid."),
+    ] = None,
+    everything: Everything = False,
+    runs: Runs = Path("runs"),
+    example: Example = False,
+) -> None:
+    """Pair like with like, and say which is faster and how sure that is.
+
+    The key with several values is the axis, and its first value is the baseline: `compare partition=a100,h100`,
+    `compare variant=base,peak`, `compare sweep=previous,latest`.
+    """
+    from orchestrator.analysis.compare import compare as compare_results
+    from orchestrator.analysis.compare_sheets import comparison_sheets, gate_failures, remarks
+    from orchestrator.analysis.sheets import MOST_ROWS
+    from orchestrator.cli.printing import print_asides
+
+    if fail_slower is not None and not 0 <= fail_slower < math.inf:
+        raise UserError(f"--fail-slower takes a percentage of 0 or more, not {fail_slower:g}")
+    found = compare_results(selected(words, runs, example), metric=metric)
+    answer(form, lambda: found.pairs, lambda: comparison_sheets(found, most_rows=None if everything else MOST_ROWS))
+    if form in (Format.json, Format.csv):
+        print_asides(remarks(found))
+    if fail_slower is not None:
+        failures, doubts = gate_failures(found, fail_slower)
+        print_asides([*(f"warning: {doubt}" for doubt in doubts), *(f"gate: {failure}" for failure in failures)])
+        raise typer.Exit(1 if failures else 0)
+
+
+@commands.command()
+def explain(
+    words: Words = None,
+    form: FormatOption = Format.table,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Run a sweep that changes one thing at a time, and say what moved.")
+    ] = False,
+    repeats: Annotated[int, typer.Option(min=1, max=100, help="The repeats of each trial of --probe.")] = 3,
+    everything: Everything = False,
+    runs: Runs = Path("runs"),
+    example: Example = False,
+) -> None:
+    """Say why a result is as fast as it is, or why two differ, with a next step for each finding.
+
+    One selection: `explain workload=minibude variant=base`. Two: `explain partition=a100,h100 workload=minibude`.
+    """
+    from orchestrator.analysis import probe as probing
+    from orchestrator.analysis.explain import explain as explain_results
+    from orchestrator.analysis.explain_sheets import MOST_EXPLAINED, as_data, explanation_sheets, finding_rows
+    from orchestrator.analysis.results import read
+    from orchestrator.cli.printing import print_json
+
+    if probe and example:
+        raise UserError("--probe runs on the partitions that your own results came from, so it cannot take --example")
+    found = selected(words, runs, example)
+    for_people = form in (Format.table, Format.markdown)
+    explained = explain_results(found, most=MOST_EXPLAINED if probe or (for_people and not everything) else None)
+    data = [as_data(explanation) for explanation in explained.explanations]
+    if not probe:
+        if form is Format.json:
+            print_json(data)
+        else:
+            answer(form, lambda: finding_rows(explained), lambda: explanation_sheets(explained))
+        return
+
+    from orchestrator.cli.running import run_and_wait
+
+    subjects = probing.subjects(explained)
+    tracked = any(found.plans[sweep].tracking == "mlflow" for sweep in found.rows["sweep"].unique())
+    folder = run_and_wait(probing.sweeps_for(subjects, repeats, "mlflow" if tracked else "none"))
+    trials = probing.outcomes(subjects, read([folder]))
+    answer(form, lambda: trials, lambda: [*explanation_sheets(explained), *probing.outcome_sheets(trials)])
+    # A trial that cannot launch is an answer too. Having no trial to judge is not.
+    raise typer.Exit(0 if trials.groupby("case")["speedup"].count().all() else 1)
+
+
+@commands.command()
+def fleet(
+    words: Words = None,
+    form: FormatOption = Format.table,
+    hosts: Annotated[bool, typer.Option("--hosts", help="Print only the Slurm host list of the outliers.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Show every line; in JSON and CSV, every GPU.")] = False,
+    runs: Runs = Path("runs"),
+    example: Example = False,
+) -> None:
+    """Name the GPUs and nodes that stand out from others of their model, with the likely cause.
+
+    It reads the latest results of `rackbench run suite=health nodes=each gpus=each`, or any others that you select.
+    """
+    from orchestrator.analysis.fleet import fleet as judge
+    from orchestrator.analysis.fleet_sheets import fleet_sheets, unjudged_notes
+    from orchestrator.analysis.sheets import MOST_ROWS
+    from orchestrator.cli.printing import print_asides
+
+    found = judge(selected(words, runs, example))
+    if hosts:
+        print(found.hosts)
+    else:
+        rows = found.gpus if everything else found.outliers
+        answer(form, lambda: rows, lambda: fleet_sheets(found, most_rows=None if everything else MOST_ROWS))
+    if hosts or form in (Format.json, Format.csv):
+        print_asides(f"not judged: {note}" for note in unjudged_notes(found))

@@ -13,7 +13,6 @@ import pandas as pd
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -23,8 +22,10 @@ GAP = 2
 ROWS_AT_ONCE = 5000
 PIPED_PROSE_WIDTH = 120
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)")
+_MARKDOWN = re.compile(r"(?P<code>`[\w =.,-]+`)|[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w)")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_RANKED = re.compile(r"\d+\. ")
+_LABEL = re.compile(r" +\w+: +|\[\d+\] |\d+\. |Host list: ")
 _STYLES = {
     **dict.fromkeys(("ok", "faster"), "green"),
     **dict.fromkeys(("invalid", "failed", "slower"), "bold red"),
@@ -42,6 +43,11 @@ def print_sheets(sheets: Iterable[Sheet], *, markdown: bool = False) -> None:
             _print_sheet(sheet)
 
 
+def print_asides(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(_CONTROL.sub(" ", line), file=sys.stderr)
+
+
 def print_json(content: Any) -> None:
     print(msgspec.json.format(msgspec.json.encode(content), indent=1).decode())
 
@@ -53,7 +59,8 @@ def print_rows_as_json(rows: pd.DataFrame) -> None:
     encode = msgspec.json.Encoder().encode
     sys.stdout.write("[")
     for start in range(0, len(rows), ROWS_AT_ONCE):
-        lines = b",\n".join(map(encode, map(kind, *_cells(rows.iloc[start : start + ROWS_AT_ONCE]))))
+        part = rows.iloc[start : start + ROWS_AT_ONCE]
+        lines = b",\n".join(map(encode, map(kind, *(_values(part[name]) for name in names))))
         sys.stdout.write(("," if start else "") + "\n" + lines.decode())
     sys.stdout.write("\n]\n")
 
@@ -67,14 +74,15 @@ def print_rows_as_csv(rows: pd.DataFrame) -> None:
         print("\n".join(map(",".join, zip(*columns, strict=True))))
 
 
-def _cells(rows: pd.DataFrame) -> list[list[Any]]:
-    return [rows[name].to_numpy(dtype=object, na_value=None).tolist() for name in rows.columns]
+def _values(column: Any) -> list[Any]:
+    values: list[Any] = column.to_numpy(dtype=object, na_value=None).tolist()
+    return values
 
 
 def _csv_column(column: "pd.Series[Any]") -> list[str]:
     """Each distinct value is written out once, which is several times quicker than a CSV writer's pass over all."""
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-        numbers = msgspec.json.encode(column.to_numpy(dtype=object, na_value=None).tolist())
+        numbers = msgspec.json.encode(_values(column))
         return numbers[1:-1].replace(b"null", b"").decode().split(",")
     codes, values = pd.factorize(column)
     texts = [*map(_csv_text, values), ""]
@@ -106,18 +114,21 @@ def _print_sheet(sheet: Sheet) -> None:
                 print()
             Console(highlight=False, width=max(_width(columns), 1)).print(_table(columns))
     for note in sheet.notes:
-        indent = len(note) - len(note.lstrip(" "))
-        _print_prose(console, _text(note.strip(), "bold red" if note.startswith("HARDWARE") else ""), indent)
+        style = "bold red" if note.startswith("HARDWARE") else "bold" if _RANKED.match(note) else ""
+        _print_prose(console, _text(note, style))
 
 
-def _print_prose(console: Console, text: Text, indent: int = 0) -> None:
-    """Wrapped lines hang under the first. A command stays on one line, so that it can be copied."""
-    if text.plain.startswith("$ "):
-        console.print(Text(" " * indent) + text, soft_wrap=True)
-        return
-    for place, line in enumerate(text.wrap(console, console.width - indent - GAP, overflow="ignore")):
+def _print_prose(console: Console, text: Text) -> None:
+    """Wrapped lines hang under the first, past its label. A long word, such as a host list, stays whole."""
+    label = _LABEL.match(text.plain)
+    hang = label.end() if label else GAP
+    breaks = [0]
+    for word in re.finditer(r"\S+", text.plain):
+        if word.start() > hang and word.end() - breaks[-1] > console.width - (hang if breaks[-1] else 0):
+            breaks.append(word.start())
+    for place, line in enumerate(text.divide(breaks[1:])):
         line.rstrip()
-        console.print(Padding.indent(line, indent + (GAP if place else 0)), soft_wrap=True)
+        console.print(Text(" " * hang if place else "") + line, soft_wrap=True)
 
 
 def _table(columns: Sequence[Column]) -> Table:
@@ -135,11 +146,12 @@ def _width(columns: Sequence[Column]) -> int:
 
 
 def _fitted(columns: Sequence[Column], width: int) -> list[Sequence[Column]]:
-    """Drop spare columns until the table fits. If it is still too wide, go on below, under the same labels."""
-    kept = list(columns)
-    for column in sorted(reversed(columns), key=lambda column: -column.spare):
-        if column.spare and _width(kept) > width:
-            kept = [other for other in kept if other is not column]
+    """Keep the spare columns that fit. If the others are too wide, go on below, under the same labels."""
+    ranks = {0}
+    for rank in sorted({column.spare for column in columns}):
+        if _width([column for column in columns if column.spare in (*ranks, rank)]) <= width:
+            ranks.add(rank)
+    kept = [column for column in columns if column.spare in ranks]
     if _width(kept) <= width:
         return [kept]
     labels = kept[: max(1, next((place for place, column in enumerate(kept) if column.numeric), 1))]
@@ -155,7 +167,7 @@ def _fitted(columns: Sequence[Column], width: int) -> list[Sequence[Column]]:
 
 def _markdown(sheet: Sheet) -> list[str]:
     def escaped(text: str) -> str:
-        return _MARKDOWN.sub(r"\\\g<0>", _CONTROL.sub(" ", text).strip())
+        return _MARKDOWN.sub(lambda found: found["code"] or f"\\{found[0]}", _CONTROL.sub(" ", text).strip())
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
@@ -169,6 +181,10 @@ def _markdown(sheet: Sheet) -> list[str]:
         ]
         blocks.append("\n".join(lines))
     for note in sheet.notes:
-        is_command = note.strip().startswith("$ ")
-        blocks.append(f"~~~\n{_CONTROL.sub(' ', note.strip())}\n~~~" if is_command else escaped(note))
+        if _RANKED.match(note):
+            blocks.append(f"**{escaped(note)}**")
+        elif note.startswith(" ") and blocks[-1].startswith("- "):
+            blocks[-1] += f"\n- {escaped(note)}"
+        else:
+            blocks.append(f"- {escaped(note)}" if note.startswith(" ") else escaped(note))
     return [block for block in blocks if block]

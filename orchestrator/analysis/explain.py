@@ -1,0 +1,258 @@
+"""Why a result is as fast as it is, or why two differ."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from orchestrator.analysis import noise
+from orchestrator.analysis.best import merit
+from orchestrator.analysis.causes.bounds import bound_finding, busy_text, hardware_finding, tracking_finding
+from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
+from orchestrator.analysis.causes.kernel import kernel_findings
+from orchestrator.analysis.causes.machine import NOTICEABLE, POSSIBLE, machine_findings
+from orchestrator.analysis.compare import Comparison, compare
+from orchestrator.analysis.compare_sheets import labels
+from orchestrator.analysis.differences import Difference, build_facts, differences, system_facts
+from orchestrator.analysis.pairing import named_axis, with_sets
+from orchestrator.analysis.results import Results
+from orchestrator.analysis.sheets import duration, percent, times
+from orchestrator.errors import UserError
+from orchestrator.records.schema import Record
+
+UNEXPLAINED = 1.05  # a change in efficiency beyond this calls for a cause
+
+
+@dataclass(frozen=True)
+class Gap:
+    """speedup = hardware × work × efficiency, where they are known."""
+
+    baseline: str
+    candidate: str
+    metric: str
+    speedup: float
+    low: float
+    high: float
+    verdict: str
+    repeats_needed: int | None
+    hardware: float | None  # what the ceilings predict for the baseline's work
+    work: float | None  # how much less the candidate asks of the unit that it is nearest to
+    efficiency: float | None  # the candidate's share of its nearest ceiling over the baseline's
+    notes: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    workload: str
+    variant: str
+    case: str  # what tells it from others of its workload
+    records: Sequence[Record] = field(repr=False)  # the median run of each side
+    findings: Sequence[Finding]  # the weightiest first
+    gap: Gap | None = None
+    system_differences: Sequence[Difference] = ()
+    build_differences: Sequence[Difference] = ()
+
+
+@dataclass(frozen=True)
+class Explained:
+    explanations: Sequence[Explanation]
+    total: int  # how many there would be without a limit
+    comparison: Comparison | None
+
+
+def explain(results: Results, *, most: int | None = None) -> Explained:
+    """Explain each pair where a word has several values, else each result. A limit keeps the least efficient."""
+    axis = named_axis(results.words)
+    if axis and axis.key != "workload":
+        return explain_pairs(results, compare(results, axis=axis), most=most)
+    rows = with_sets(results.rows.assign(side=0))
+    if rows.empty:
+        raise UserError(f"there is no valid result to explain: all are {', '.join(results.rows['status'].unique())}")
+    shares = rows.groupby("set")["ceiling_percent"].median()
+    kept = shares.fillna(math.inf).nsmallest(most or len(shares)).index.sort_values()
+    firsts = rows.drop_duplicates("set").set_index("set").loc[kept]
+    runs = _Runs(results, rows[rows["set"].isin(kept)])
+    explanations = []
+    for number, case in zip(kept, labels(firsts.assign(metric="seconds"), "")[0], strict=True):
+        record = runs.median(number)
+        findings = _alone(record, runs.findings(number))
+        explanations.append(Explanation(record.point.workload, record.point.variant, case, [record], findings))
+    return Explained(explanations, len(shares), None)
+
+
+def explain_pairs(results: Results, comparison: Comparison, *, most: int | None = None) -> Explained:
+    headlines = comparison.pairs[~comparison.sets.duplicated()]
+    shortfall = headlines["speedup"] / headlines["predicted"].astype(float).fillna(1)
+    pairs = headlines.loc[shortfall.nsmallest(most or len(headlines)).index.sort_values()]
+    sets, rows = comparison.sets.loc[pairs.index], comparison.pairing.rows
+    runs = _Runs(results, rows[rows["set"].isin(sets.to_numpy().ravel())])
+    explanations = []
+    cases = labels(pairs, comparison.axis.key)[0]
+    for pair, numbers, case in zip(pairs.to_dict("records"), sets.to_numpy(), cases, strict=True):
+        ours, theirs = map(runs.median, numbers)
+        gap = _gap(pair, ours, theirs)
+        findings = _together(gap, str(pair["predicted_by"]), ours, theirs, *map(runs.findings, numbers))
+        systems = differences(*(system_facts(each, results.folders[runs.sweep_of[each.id]]) for each in (ours, theirs)))
+        builds = differences(build_facts(ours), build_facts(theirs))
+        explanations.append(
+            Explanation(pair["workload"], pair["variant"], case, [ours, theirs], findings, gap, systems, builds)
+        )
+    return Explained(explanations, len(headlines), comparison)
+
+
+class _Runs:
+    """The whole records of some sets, each set ordered from its slowest run to its fastest."""
+
+    def __init__(self, results: Results, rows: pd.DataFrame) -> None:
+        records = results.having(rows).records()
+        rows = rows.assign(merit=merit(results, rows), allowance=noise.allowance(rows)).sort_values("merit")
+        self.sweep_of: Mapping[str, str] = dict(zip(rows["id"], rows["sweep"], strict=True))
+        self._sets: dict[int, list[tuple[Record, float, float]]] = {}
+        for number, key, score, allowance in zip(
+            *(rows[name] for name in ("set", "id", "merit", "allowance")), strict=True
+        ):
+            self._sets.setdefault(number, []).append((records[key], abs(score), allowance))
+
+    def median(self, number: int) -> Record:
+        return self._sets[number][(len(self._sets[number]) - 1) // 2][0]
+
+    def findings(self, number: int) -> list[Finding]:
+        record, runs = self.median(number), self._sets[number]
+        found = [*machine_findings(record), *kernel_findings(record)]
+        for other, _, _ in runs:  # a fault in any run counts, and so does whatever befell the slowest
+            known = {finding.cause for finding in found}
+            if other is runs[0][0] or other.alarms or (other.gpu and other.gpu.ecc_uncorrected):
+                found += [
+                    dataclasses.replace(
+                        each, title=f"{each.title}, in some runs", factor=each.factor ** (1 / len(runs))
+                    )
+                    for each in machine_findings(other)
+                    if each.cause not in known
+                ]
+        (slowest, worst, allowance), (fastest, best, _) = runs[0], runs[-1]
+        if worst > 0 and best > 0 and abs(math.log(best / worst)) > 8 * allowance:
+            found.append(_disagreement(slowest, fastest, max(best / worst, worst / best), len(runs)))
+        return found
+
+
+def _disagreement(slowest: Record, fastest: Record, ratio: float, runs: int) -> Finding:
+    return Finding(
+        "noise",
+        "The runs disagree",
+        f"Of {runs} runs the best, on {fastest.origin.node}, is {times(ratio)} the worst, on {slowest.origin.node}.",
+        "That is more than run-to-run noise: the nodes differ, or something disturbed a run.",
+        "Look for a slow node with `rackbench fleet`, or run more repeats.",
+        ratio**0.5,
+    )
+
+
+def _alone(record: Record, causes: list[Finding]) -> list[Finding]:
+    bound, share = bound_finding(record), top_share(record)
+    near = share is not None and share >= NEAR_CEILING
+    findings = _ranked(causes)
+    if not near and not any(cause.factor >= NOTICEABLE for cause in causes):
+        if share is None:
+            facts = f"The run took {duration(record.seconds)}; its share of a ceiling is not known.{busy_text(record)}"
+        else:
+            facts = f"It reaches {percent(100 * share)} of its nearest ceiling."
+        findings.append(_no_cause(record, facts, ""))
+    if bound:
+        findings.insert(sum(cause.factor >= (POSSIBLE if near else NOTICEABLE) for cause in causes), bound)
+    return findings
+
+
+def _gap(pair: Mapping[Any, Any], ours: Record, theirs: Record) -> Gap:
+    hardware = None if pd.isna(pair["predicted"]) else float(pair["predicted"])
+    work = efficiency = None
+    if hardware:
+        work, efficiency = 1.0, pair["speedup"] / hardware
+        before, after = top_share(ours), top_share(theirs)
+        if before and after and ours.executed and theirs.executed and ours.executed != theirs.executed:
+            work, efficiency = efficiency * before / after, after / before
+    needed = None if pd.isna(pair["repeats_needed"]) else int(pair["repeats_needed"])
+    copied = {name: pair[name] for name in ("baseline", "candidate", "metric", "speedup", "low", "high", "verdict")}
+    return Gap(
+        **copied, repeats_needed=needed, hardware=hardware, work=work, efficiency=efficiency, notes=pair["notes"]
+    )
+
+
+def _together(
+    gap: Gap, predicted_by: str, ours: Record, theirs: Record, our_causes: list[Finding], their_causes: list[Finding]
+) -> list[Finding]:
+    """First what sets the two apart, by weight; then what holds both back alike."""
+    apart, alike = list(_ecc(gap, ours, theirs)), []
+    before, after = ({each.cause: each for each in causes} for causes in (our_causes, their_causes))
+    for cause in before | after:
+        factors = [causes[cause].factor if cause in causes else 1.0 for causes in (before, after)]
+        if cause in before and cause in after and max(factors) / min(factors) < NOTICEABLE:
+            measured = f"{gap.candidate}: {after[cause].measured}"
+            alike.append(dataclasses.replace(after[cause], side="both", measured=measured))
+            continue
+        worse, side = (after, gap.candidate) if cause in after and factors[1] >= factors[0] else (before, gap.baseline)
+        apart.append(dataclasses.replace(worse[cause], side=side, factor=max(factors) / min(factors)))
+
+    slower = gap.candidate if gap.speedup < 1 else gap.baseline
+    left = gap.speedup if gap.efficiency is None else gap.efficiency
+    behind = gap.candidate if left < 1 else gap.baseline
+    general: list[Finding] = []
+    if gap.hardware is None:
+        general += filter(None, [tracking_finding(ours, theirs, gap.speedup)])
+    elif ours.device != theirs.device or abs(math.log(gap.hardware)) > math.log(NOTICEABLE):
+        general.append(hardware_finding(ours, theirs, gap.speedup, gap.hardware, predicted_by))
+    elif bound := bound_finding(theirs):
+        alike.append(dataclasses.replace(bound, side=gap.candidate))
+    if gap.work and abs(math.log(gap.work)) > math.log(UNEXPLAINED):
+        general.append(_less_work(gap, gap.work))
+
+    # A handicap of the side that is ahead anyway explains nothing of the gap.
+    telling = [each for each in apart if each.side in (slower, behind)]
+    findings = _ranked([*general, *telling])
+    settled = gap.hardware is None and bool(general)
+    wide = abs(math.log(left)) > math.log(UNEXPLAINED) and gap.low / gap.speedup > min(left, 1 / left)
+    if wide and not settled and not any(each.side == behind and each.factor >= NOTICEABLE for each in telling):
+        beyond = "" if gap.hardware is None else " than its ceilings and its work account for"
+        facts = f"{behind} is {times(max(left, 1 / left))} slower{beyond}."
+        findings.append(_no_cause(theirs, facts, behind))
+    return [*findings, *_ranked([each for each in apart if each not in telling]), *_ranked(alike)]
+
+
+def _less_work(gap: Gap, work: float) -> Finding:
+    lighter, factor = (gap.candidate, work) if work > 1 else (gap.baseline, 1 / work)
+    return Finding(
+        "work",
+        f"{lighter} asks less of the card",
+        f"At the ceilings, the work that it declares would take 1/{factor:.3g} of the other's time.",
+        "That part of the gap is the algorithm's, and not the hardware's or the tuning's.",
+        f"Use {lighter} where its results serve.",
+        factor,
+        "both",
+    )
+
+
+def _ecc(gap: Gap, ours: Record, theirs: Record) -> Iterator[Finding]:
+    if ours.gpu and theirs.gpu and {ours.gpu.ecc, theirs.gpu.ecc} == {True, False}:
+        on, off = (gap.baseline, gap.candidate) if ours.gpu.ecc else (gap.candidate, gap.baseline)
+        yield Finding(
+            "ecc",
+            "ECC is on on one side only",
+            f"ECC is on for {on} and off for {off}.",
+            "With GDDR memory it takes some bandwidth. With HBM it takes next to none.",
+            "Compare the two with workload=ceilings, and set ECC alike before drawing conclusions.",
+            UNEXPLAINED,
+            on,
+        )
+
+
+def _no_cause(record: Record, facts: str, side: str) -> Finding:
+    checked = "the card's model, ceilings, clocks, power or neighbours" if record.gpu else "what the record holds"
+    if record.launches:
+        checked += ", or in the kernel's build, occupancy or grid"
+    step = "Try `explain --probe`, then a profiler such as Nsight Compute."
+    return Finding("unexplained", "No cause found", facts, f"Nothing in {checked} accounts for it.", step, 1.0, side)
+
+
+def _ranked(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -finding.factor)
