@@ -1,6 +1,6 @@
 """Read the part of each record that a row of results needs. The decoder skips the rest, which is most of its bytes."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from orchestrator.records.schema import (
     Gpu,
     Metric,
     Origin,
+    Record,
     Scalar,
     Status,
     Stored,
@@ -101,6 +102,25 @@ class BriefPlan(Stored, frozen=True, kw_only=True):
     suite: Suite | None = None
     left_out: dict[str, str] = {}
     points: list[_Unread] = []
+
+
+class _Identified(Stored, frozen=True, kw_only=True):
+    id: str
+
+
+def read_records(folder: SweepFolder, ids: Container[str]) -> Iterator[Record]:
+    """Some whole records, without the cost of decoding the others."""
+    identify, decode = msgspec.json.Decoder(_Identified).decode, msgspec.json.Decoder(Record).decode
+    for path in folder.record_files():
+        for line in path.read_bytes().split(b"\n"):
+            try:
+                wanted = identify(line).id in ids
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue  # reading the briefs has warned of it
+            try:
+                yield from [decode(line)] if wanted else []
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise UserError(f"{path} holds a damaged record: {error}") from None
 
 
 def read_plan(folder: SweepFolder) -> BriefPlan:

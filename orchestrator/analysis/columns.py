@@ -60,6 +60,10 @@ _FLOATS = {
     *_TELEMETRY,
     *_VALIDATION,
 }
+_COUNTS = {
+    *("point", "repeat", "gpu_slot", "compiler.max_registers", "ecc_uncorrected", "pcie_generation", "pcie_width"),
+    *("other_processes", "samples", "throttled_samples", "launches", "registers"),
+}
 _own, _gpu = attrgetter(*_OWN.values()), attrgetter(*_GPU.values())
 _timing, _telemetry, _validation = attrgetter(*_TIMING), attrgetter(*_TELEMETRY), attrgetter(*_VALIDATION)
 _NO_GPU, _NO_TIMING, _NO_TELEMETRY = Gpu(model=""), BriefTiming(), BriefTelemetry()
@@ -226,7 +230,7 @@ def _column(name: str, values: Sequence[Any]) -> "pd.Series[Any]":
     kind = pd.api.types.infer_dtype(cells, skipna=True)
     if kind in ("floating", "mixed-integer-float"):
         return pd.Series(cells.astype(float))
-    if kind == "integer":
+    if kind == "integer" or name in _COUNTS:
         missing = pd.isna(cells)
         try:
             return pd.Series(pd.arrays.IntegerArray(np.where(missing, 0, cells).astype(np.int64), missing))

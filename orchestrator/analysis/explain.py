@@ -8,12 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from orchestrator.analysis import noise
-from orchestrator.analysis.best import merit
 from orchestrator.analysis.causes.bounds import bound_finding, busy_text, hardware_finding, tracking_finding
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
-from orchestrator.analysis.causes.kernel import kernel_findings
-from orchestrator.analysis.causes.machine import NOTICEABLE, POSSIBLE, machine_findings
+from orchestrator.analysis.causes.machine import NOTICEABLE, POSSIBLE
+from orchestrator.analysis.causes.runs import causes_of, sampled_runs
 from orchestrator.analysis.compare import Comparison, compare
 from orchestrator.analysis.compare_sheets import labels
 from orchestrator.analysis.differences import Difference, build_facts, differences, system_facts
@@ -74,11 +72,11 @@ def explain(results: Results, *, most: int | None = None) -> Explained:
     shares = rows.groupby("set")["ceiling_percent"].median()
     kept = shares.fillna(math.inf).nsmallest(most or len(shares)).index.sort_values()
     firsts = rows.drop_duplicates("set").set_index("set").loc[kept]
-    runs = _Runs(results, rows[rows["set"].isin(kept)])
+    runs = sampled_runs(results, rows[rows["set"].isin(kept)])
     explanations = []
     for number, case in zip(kept, labels(firsts.assign(metric="seconds"), "")[0], strict=True):
-        record = runs.median(number)
-        findings = _alone(record, runs.findings(number))
+        record = runs[number].median
+        findings = _alone(record, causes_of(runs[number]))
         explanations.append(Explanation(record.point.workload, record.point.variant, case, [record], findings))
     return Explained(explanations, len(shares), None)
 
@@ -88,65 +86,20 @@ def explain_pairs(results: Results, comparison: Comparison, *, most: int | None 
     shortfall = headlines["speedup"] / headlines["predicted"].astype(float).fillna(1)
     pairs = headlines.loc[shortfall.nsmallest(most or len(headlines)).index.sort_values()]
     sets, rows = comparison.sets.loc[pairs.index], comparison.pairing.rows
-    runs = _Runs(results, rows[rows["set"].isin(sets.to_numpy().ravel())])
+    runs = sampled_runs(results, rows[rows["set"].isin(sets.to_numpy().ravel())])
     explanations = []
     cases = labels(pairs, comparison.axis.key)[0]
     for pair, numbers, case in zip(pairs.to_dict("records"), sets.to_numpy(), cases, strict=True):
-        ours, theirs = map(runs.median, numbers)
+        sides = [runs[number] for number in numbers]
+        ours, theirs = (side.median for side in sides)
         gap = _gap(pair, ours, theirs)
-        findings = _together(gap, str(pair["predicted_by"]), ours, theirs, *map(runs.findings, numbers))
-        systems = differences(*(system_facts(each, results.folders[runs.sweep_of[each.id]]) for each in (ours, theirs)))
+        findings = _together(gap, str(pair["predicted_by"]), ours, theirs, *map(causes_of, sides))
+        systems = differences(*(system_facts(side.median, side.folder) for side in sides))
         builds = differences(build_facts(ours), build_facts(theirs))
         explanations.append(
             Explanation(pair["workload"], pair["variant"], case, [ours, theirs], findings, gap, systems, builds)
         )
     return Explained(explanations, len(headlines), comparison)
-
-
-class _Runs:
-    """The whole records of some sets, each set ordered from its slowest run to its fastest."""
-
-    def __init__(self, results: Results, rows: pd.DataFrame) -> None:
-        records = results.having(rows).records()
-        rows = rows.assign(merit=merit(results, rows), allowance=noise.allowance(rows)).sort_values("merit")
-        self.sweep_of: Mapping[str, str] = dict(zip(rows["id"], rows["sweep"], strict=True))
-        self._sets: dict[int, list[tuple[Record, float, float]]] = {}
-        for number, key, score, allowance in zip(
-            *(rows[name] for name in ("set", "id", "merit", "allowance")), strict=True
-        ):
-            self._sets.setdefault(number, []).append((records[key], abs(score), allowance))
-
-    def median(self, number: int) -> Record:
-        return self._sets[number][(len(self._sets[number]) - 1) // 2][0]
-
-    def findings(self, number: int) -> list[Finding]:
-        record, runs = self.median(number), self._sets[number]
-        found = [*machine_findings(record), *kernel_findings(record)]
-        for other, _, _ in runs:  # a fault in any run counts, and so does whatever befell the slowest
-            known = {finding.cause for finding in found}
-            if other is runs[0][0] or other.alarms or (other.gpu and other.gpu.ecc_uncorrected):
-                found += [
-                    dataclasses.replace(
-                        each, title=f"{each.title}, in some runs", factor=each.factor ** (1 / len(runs))
-                    )
-                    for each in machine_findings(other)
-                    if each.cause not in known
-                ]
-        (slowest, worst, allowance), (fastest, best, _) = runs[0], runs[-1]
-        if worst > 0 and best > 0 and abs(math.log(best / worst)) > 8 * allowance:
-            found.append(_disagreement(slowest, fastest, max(best / worst, worst / best), len(runs)))
-        return found
-
-
-def _disagreement(slowest: Record, fastest: Record, ratio: float, runs: int) -> Finding:
-    return Finding(
-        "noise",
-        "The runs disagree",
-        f"Of {runs} runs the best, on {fastest.origin.node}, is {times(ratio)} the worst, on {slowest.origin.node}.",
-        "That is more than run-to-run noise: the nodes differ, or something disturbed a run.",
-        "Look for a slow node with `rackbench fleet`, or run more repeats.",
-        ratio**0.5,
-    )
 
 
 def _alone(record: Record, causes: list[Finding]) -> list[Finding]:
@@ -187,8 +140,10 @@ def _together(
     before, after = ({each.cause: each for each in causes} for causes in (our_causes, their_causes))
     for cause in before | after:
         factors = [causes[cause].factor if cause in causes else 1.0 for causes in (before, after)]
-        if cause in before and cause in after and max(factors) / min(factors) < NOTICEABLE:
-            measured = f"{gap.candidate}: {after[cause].measured}"
+        on_both = cause in before and cause in after
+        same_facts = on_both and before[cause].measured == after[cause].measured
+        if same_facts or (on_both and max(factors) / min(factors) < NOTICEABLE):
+            measured = after[cause].measured if same_facts else f"{gap.candidate}: {after[cause].measured}"
             alike.append(dataclasses.replace(after[cause], side="both", measured=measured))
             continue
         worse, side = (after, gap.candidate) if cause in after and factors[1] >= factors[0] else (before, gap.baseline)

@@ -55,7 +55,8 @@ def _values(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     values = values.assign(value=np.log(values["value"].astype(float)))
     groups = values.groupby(["test", "name", *GPU], sort=False)
     first = groups[["device", "part", "allowance"]].first()
-    return first.assign(value=groups["value"].median()).reset_index()
+    medians: pd.DataFrame = first.assign(value=groups["value"].median())
+    return medians.reset_index()
 
 
 def _part(metric: str, unit: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from orchestrator.analysis.briefs import Brief, BriefPlan, read_briefs, read_plan
+from orchestrator.analysis.briefs import Brief, BriefPlan, read_briefs, read_plan, read_records
 from orchestrator.analysis.columns import Vocabulary, tabulate
 from orchestrator.analysis.selection import Word, parse, select
 from orchestrator.errors import UserError
@@ -43,8 +43,7 @@ class Results:
         return {
             record.id: record
             for sweep in self.rows["sweep"].unique()
-            for record in self.folders[sweep].records()
-            if record.id in wanted
+            for record in read_records(self.folders[sweep], wanted)
         }
 
 

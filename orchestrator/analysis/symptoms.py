@@ -41,7 +41,7 @@ def oddities_of(rows: pd.DataFrame, flagged: pd.DataFrame) -> dict[Gpu, list[str
         .assign(throttled=rows["throttle"] != "", shared=rows["other_processes"].astype(float) > 0)
     )
     own = own.astype(float)
-    both = own.join(own.groupby(keys).transform("median"), rsuffix="_usual")
+    both = own.join(own.groupby(keys).transform("median").add_suffix("_usual"))
     for name in ("driver", "ecc"):
         common = rows.groupby(["device", name]).size().sort_values().reset_index().groupby("device")[name].last()
         both[name], both[f"{name}_usual"] = rows[name], rows["device"].map(common)

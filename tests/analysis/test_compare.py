@@ -1,0 +1,173 @@
+"""Pairing, verdicts and the gate. All records here are synthetic."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import rackbench
+from synthetic import A100, H100, program, record, write_sweep
+
+from orchestrator.analysis import noise
+from orchestrator.analysis.compare import compare
+from orchestrator.analysis.compare_sheets import comparison_sheets, gate_failures
+from orchestrator.analysis.results import load
+from orchestrator.errors import UserError
+from orchestrator.records.schema import CompilerOptions, Metric, Origin
+
+
+def compared(tmp_path, ours, theirs, word="sweep=a,b", **options):
+    write_sweep(tmp_path, ours, "a")
+    write_sweep(tmp_path, theirs, "b")
+    found = compare(load([word], tmp_path), **options)
+    assert comparison_sheets(found)
+    return found
+
+
+def runs(logs, allowance=noise.KERNEL_NOISE):
+    sets, count = logs.shape
+    variance = logs.var(axis=1, ddof=1) if count > 1 else np.full(sets, np.nan)
+    return noise.Runs(np.full(sets, float(count)), logs.mean(axis=1), variance, np.full(sets, allowance))
+
+
+def test_a_pair_has_its_speedup_prediction_and_energy(tmp_path):
+    [pair] = compared(tmp_path, [record(1.6e-3, model=A100)], [record(1e-3)]).pairs.to_dict("records")
+    assert pair["low"] < pair["speedup"] == pytest.approx(1.6) and pair["high"] > 1.6
+    assert (pair["verdict"], pair["predicted_by"], pair["predicted_from"]) == ("faster", "copy", "measured")
+    assert pair["predicted"] == pytest.approx(3350 / 2039)
+    assert (pair["joules_per_unit"], pair["work_unit"]) == (pytest.approx(0.4 / 2.7), "GB")
+
+
+def test_above_one_is_better_whichever_way_a_metric_runs(tmp_path):
+    def run(rate, wait):
+        return [program({"rate": Metric(value=rate, unit="x"), "wait": Metric(value=wait, unit="s", better="lower")})]
+
+    assert list(compared(tmp_path, run(1, 4), run(2, 1)).pairs["speedup"]) == pytest.approx([2, 4])
+
+
+def test_sizes_pair_with_their_like_and_the_rest_is_listed(tmp_path):
+    found = compared(tmp_path, [record(1, n=1), record(4, n=2)], [record(2, n=2), record(9, n=3)])
+    assert list(found.pairs["speedup"]) == pytest.approx([2])
+    assert list(found.unpaired["problem"]) == ["n=1", "n=3"]
+
+
+@pytest.mark.parametrize(
+    "unlike",
+    [
+        {"model": "NVIDIA H100 PCIe"},
+        {"code": "c2"},
+        {"block": 64},
+        {"point": {"compiler": CompilerOptions(flags=("--use_fast_math",))}},
+        {"origin": Origin(code_hash="c1", inputs_hash="other")},
+    ],
+)
+def test_unlike_runs_are_never_pooled(tmp_path, unlike):
+    found = compared(tmp_path, [record(1e-3)], [record(1e-3), record(5e-3, **unlike)])
+    assert list(found.pairs["speedup"]) == pytest.approx([1]) and len(found.unpaired) == 1
+
+
+def test_a_pair_that_must_differ_says_in_what(tmp_path):
+    capped = {"compiler": CompilerOptions(max_registers=32)}
+    [notes] = compared(tmp_path, [record()], [record(code="c2", point=capped)]).pairs["notes"]
+    assert notes == "register cap: default against 32; code version differs"
+
+
+def test_two_models_in_one_partition_make_two_pairs(tmp_path):
+    mixed = [record(1e-3, partition="h"), record(2e-3, partition="h", model="NVIDIA H100 PCIe")]
+    found = compared(tmp_path, [record(2e-3, partition="a", model=A100)], mixed, "partition=a,h")
+    assert list(found.means()["speedup"]) == pytest.approx([2, 1])
+
+
+def test_variants_do_not_pair_across_cards(tmp_path):
+    with pytest.raises(UserError, match=r"nothing pairs along variant=base,peak.*GPU model"):
+        compared(tmp_path, [record(model=A100)], [record(variant="peak")], "variant=base,peak")
+
+
+def test_a_tuned_variant_is_compared_at_its_best(tmp_path):
+    tuned = [record(3e-3, block=32), record(2e-3, block=64)]
+    [pair] = compared(tmp_path, tuned, [record(1e-3, variant="peak")], "variant=base,peak").pairs.to_dict("records")
+    assert pair["speedup"] == pytest.approx(2) and "the best of each side" in pair["notes"]
+
+
+def test_along_a_size_rates_are_compared(tmp_path):
+    found = compared(tmp_path, [record(1e-3, n=512)], [record(1.6e-3, n=1024)], "workload.n=512,1024")
+    assert found.pairs[["metric", "speedup"]].to_numpy().tolist() == [["gbytes_per_s", pytest.approx(1.25)]]
+
+
+def test_along_a_setting_sizes_stay_apart(tmp_path):
+    ours, theirs = ([record(n / block, n=n, block=block) for n in (1, 2)] for block in (32, 64))
+    assert list(compared(tmp_path, ours, theirs, "workload.block=32,64").pairs["speedup"]) == pytest.approx([2, 2])
+
+
+def test_an_imported_log_pairs_by_its_problem_and_is_predicted_from_vendors_figures(tmp_path):
+    bare = {"gpu": None, "ceilings": {}, "executed": {}, "timing": None, "telemetry": None, "launches": ()}
+    imported = record(2e-3, model=A100, partition="imported", origin=Origin(imported_from="log"), **bare)
+    [pair] = compared(tmp_path, [imported], [record(1e-3)], "device=A100,H100").pairs.to_dict("records")
+    assert (pair["verdict"], pair["predicted_from"], pair["notes"]) == ("faster", "vendor", "")
+
+
+def test_a_wrong_answer_enters_no_comparison(tmp_path):
+    with pytest.raises(UserError, match="sweep=b has no valid result to compare: its points are invalid"):
+        compared(tmp_path, [record()], [record(1e-6, status="invalid")])
+
+
+def test_a_record_stored_twice_is_one_run(tmp_path):
+    twice = record()
+    assert list(compared(tmp_path, [record()], [twice, twice]).pairs["runs"]) == [1]
+
+
+def test_the_mean_is_geometric(tmp_path):
+    found = compared(tmp_path, [record(8, n=1), record(1, n=2)], [record(1, n=1), record(2, n=2)])
+    assert list(found.means()["speedup"]) == pytest.approx([2])
+
+
+@pytest.mark.parametrize("counts", [(4, 4), (3, 9)])
+def test_noisy_repeats_get_the_interval_of_a_t_test(counts):
+    ours, theirs = (
+        np.random.default_rng(count).normal(0, 0.1 * side, (1, count)) for side, count in enumerate(counts, 1)
+    )
+    found = noise.ratios(runs(ours), runs(theirs), higher_is_better=True)
+    expected = stats.ttest_ind(theirs[0], ours[0], equal_var=counts[0] == counts[1]).confidence_interval()
+    assert np.log([found.low[0], found.high[0]]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("spread", "repeats"), [(noise.KERNEL_NOISE, 1), (noise.KERNEL_NOISE, 5), (0.01, 3)])
+def test_like_is_seldom_called_unlike(spread, repeats):
+    ours, theirs = np.random.default_rng(0).normal(0, spread, (2, 5000, repeats))
+    verdict = noise.ratios(runs(ours), runs(theirs), higher_is_better=True).verdict
+    assert np.isin(verdict, ["faster", "slower"]).mean() <= 0.02
+
+
+def test_five_repeats_catch_a_slowdown_of_three_percent():
+    ours, theirs = np.random.default_rng(0).normal(0, noise.KERNEL_NOISE, (2, 5000, 5))
+    verdict = noise.ratios(runs(ours), runs(theirs + np.log(1.03)), higher_is_better=False).verdict
+    assert (verdict == "slower").mean() >= 0.95
+
+
+@pytest.mark.parametrize("gain", [0.009, 0.015, 0.02, -0.02])
+def test_the_repeats_that_are_asked_for_settle_the_verdict(gain):
+    def verdict(repeats):
+        flat = np.zeros((1, repeats))
+        return noise.ratios(runs(flat, 0.005), runs(flat + gain, 0.005), higher_is_better=True)
+
+    needed = int(verdict(1).repeats_needed[0])
+    assert verdict(needed).verdict[0] != "unclear" == verdict(needed - 1).verdict[0]
+
+
+def test_a_cpu_is_allowed_more_noise_than_a_gpu(tmp_path):
+    ours, theirs = ([record(seconds, device=device) for device in (H100, "CPU: any")] for seconds in (1.0, 1.05))
+    assert list(compared(tmp_path, ours, theirs).pairs["verdict"]) == ["slower", "unclear"]
+
+
+def test_the_gate_trips_on_a_run_that_has_stopped_working(tmp_path):
+    found = compared(tmp_path, [record(n=1), record(n=2)], [record(n=1), record(n=2, status="failed", device="")])
+    assert gate_failures(found, 5)[0] == ["1 point failed where the baseline was ok: heat base"]
+
+
+def test_the_gate_sets_the_exit_status(tmp_path):
+    compared(tmp_path / "runs", [record(1e-3)], [record(1.06e-3)])
+    words = ("compare", "sweep=previous,latest", "--format", "json", "--fail-slower")
+    tripped = rackbench(*words, 5, cwd=tmp_path, status=1)
+    assert [pair["verdict"] for pair in json.loads(tripped.stdout)] == ["slower"] and "6.0%" in tripped.stderr
+    rackbench(*words, 10, cwd=tmp_path)
+    rackbench(*words, "nan", cwd=tmp_path, status=2)

@@ -1,0 +1,160 @@
+"""Each cause that `explain` knows. All records here are synthetic; test_example.py has measured ones."""
+
+import pytest
+from msgspec.structs import replace
+from synthetic import A100, A800, H100, H800, KERNEL, card, program, record, write_sweep
+
+from orchestrator.analysis.explain import explain
+from orchestrator.analysis.explain_sheets import explanation_sheets, finding_rows
+from orchestrator.analysis.results import load
+from orchestrator.records.schema import CompilerOptions, Metric, Origin, Telemetry, Timing
+
+SLOW = 3e-3  # a healthy run takes 1 ms
+
+
+def explained(tmp_path, records, *words):
+    write_sweep(tmp_path, records)
+    found = explain(load(words, tmp_path))
+    assert explanation_sheets(found) and len(finding_rows(found))
+    [explanation] = found.explanations
+    return explanation
+
+
+def causes(explanation):
+    return [finding.cause for finding in explanation.findings]
+
+
+def kernel(**changes):
+    return {"launches": (replace(KERNEL, **changes),)}
+
+
+def clocks(mhz, **reasons):
+    return {"telemetry": Telemetry(sm_mhz=mhz, power_w=300, throttle_reasons=reasons)}
+
+
+PLANTED = {
+    "model": {"model": "NVIDIA H100 PCIe"},
+    "mig": {"gpu": replace(card(mig=True, sms=16), model=f"{H100} MIG 1g.10gb")},
+    "low_ceiling": {"ceilings": {"copy": 1e12}},
+    "power_cap": {"gpu": card(power_limit_w=300.0), **clocks(1100, power_cap=1.0)},
+    "throttling": clocks(1100, hw_thermal=0.9),
+    "low_clocks": clocks(1100, application_clocks=1.0),
+    "low_memory_clock": {"telemetry": Telemetry(memory_mhz=1200)},
+    "hardware_fault": {"gpu": card(ecc_uncorrected=2)},
+    "other_process": {"gpu": card(other_processes=1)},
+    "architecture": kernel(options=("--gpu-architecture=compute_80",)),
+    "spills": {"point": {"compiler": CompilerOptions(max_registers=32)}, **kernel(local_bytes=48)},
+    "occupancy": kernel(registers=200, blocks_per_sm=1, occupancy=0.125),
+    "tiny_block": kernel(block=(8,), blocks_per_sm=32, occupancy=0.5),
+    "few_blocks": kernel(grid=(16,)),
+    "last_wave": kernel(grid=(132 * 8 + 20,)),
+    "launch_latency": kernel(count=800),
+}
+
+
+@pytest.mark.parametrize("cause", PLANTED)
+def test_a_planted_cause_comes_first_alone_and_against_a_healthy_run(tmp_path, cause):
+    records = [record(partition="good"), record(SLOW, partition="bad", **PLANTED[cause])]
+    alone = explained(tmp_path / "alone", records, "partition=bad")
+    assert causes(alone)[0] == cause
+    against = explained(tmp_path / "against", records, "partition=good,bad")
+    first = next(finding for finding in against.findings if finding.cause != "hardware")
+    assert (first.cause, first.side) == (cause, "bad") and first.measured and first.inferred and first.next_step
+
+
+def test_a_healthy_run_has_only_its_bound(tmp_path):
+    [finding] = explained(tmp_path, [record()]).findings
+    assert finding.title == "Bound by memory bandwidth" and "90%" in finding.measured
+
+
+def test_it_says_so_when_it_finds_no_cause(tmp_path):
+    records = [record(partition="a"), record(SLOW, partition="b")]
+    assert "unexplained" in causes(explained(tmp_path / "1", records, "partition=b"))
+    assert causes(explained(tmp_path / "2", records, "partition=a,b"))[0] == "unexplained"
+
+
+def test_what_holds_both_sides_back_does_not_explain_their_gap(tmp_path):
+    records = [record(seconds, partition=name, **PLANTED["few_blocks"]) for name, seconds in (("a", 0.01), ("b", 0.02))]
+    findings = explained(tmp_path, records, "partition=a,b").findings
+    assert [(each.cause, each.side) for each in findings[:2]] == [("unexplained", "b"), ("few_blocks", "both")]
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit"),
+    [({"registers": 200}, "registers"), ({"shared_bytes": 200_000}, "shared memory")],
+)
+def test_occupancy_names_its_limit(tmp_path, changes, limit):
+    slow = record(SLOW, **kernel(blocks_per_sm=1, occupancy=0.125, **changes))
+    assert explained(tmp_path, [slow]).findings[0].title == f"Occupancy is low, limited by {limit}"
+
+
+def test_low_occupancy_is_no_finding_at_the_ceiling(tmp_path):
+    assert causes(explained(tmp_path, [record(**PLANTED["occupancy"])])) == ["bound"]
+
+
+def test_a_throttle_that_spared_the_samples_is_not_blamed_for_them(tmp_path):
+    timing = Timing(samples_s=[SLOW] * 10, stopped="precision", sustained_seconds=4e-3)
+    findings = explained(tmp_path, [record(SLOW, timing=timing, **clocks(1500, power_cap=1.0))]).findings
+    assert [each.factor for each in findings if each.cause == "throttling"] == [1]
+    assert "unexplained" in [each.cause for each in findings]
+
+
+def test_one_disturbed_run_among_the_repeats_is_named(tmp_path):
+    disturbed = record(SLOW, node="n7", gpu=card(other_processes=1))
+    findings = explained(tmp_path, [record(), record(), disturbed]).findings
+    assert {"noise", "other_process"} <= {each.cause for each in findings if "n7" in each.measured + each.next_step}
+
+
+def test_ecc_and_a_narrow_link_are_found_and_listed_as_differences(tmp_path):
+    metrics = [{"steps": Metric(value=value, unit="steps/s")} for value in (10, 6)]
+    records = [
+        program(metrics[0], partition="a", gpu=card(ecc=False)),
+        program(metrics[1], partition="b", gpu=card(pcie_width=4)),
+    ]
+    found = explained(tmp_path, records, "partition=a,b")
+    assert causes(found) == ["pcie_link", "ecc"]
+    assert [each.name for each in found.system_differences] == ["gpu.ecc", "gpu.pcie_width"]
+
+
+def test_snapshots_are_compared_without_what_names_one_unit(tmp_path):
+    folder = write_sweep(tmp_path, [record(partition=name, origin=Origin(system=name)) for name in "ab"])
+    for name, governor in (("a", "performance"), ("b", "powersave")):
+        folder.write_system(name, {"host": {"name": name}, "cpu": {"governor": governor, "model": "same"}})
+    [found] = explain(load(["partition=a,b"], tmp_path)).explanations
+    assert [(each.name, each.candidate) for each in found.system_differences] == [("cpu.governor", "powersave")]
+
+
+def test_a_falling_share_of_fp32_peak_is_put_down_to_instruction_issue(tmp_path):
+    work = {"executed": {"fp32": 12e9, "issue": 15e9}}
+    records = [record(1e-3, model=A100, **work), record(1e-3 / 1.7, **work)]
+    found = explained(tmp_path, records, "device=A100,H100")
+    assert (found.gap.hardware, found.gap.efficiency) == pytest.approx((1.716, 0.99), abs=0.01)
+    assert found.findings[0].title == "Instruction issue accounts for 1.72×"
+    assert "FP32 grew 3.44×, but is not the limit" in found.findings[0].inferred
+
+
+def test_less_work_is_told_from_more_efficiency(tmp_path):
+    records = [record(1e-3), record(0.5e-3, variant="peak", executed={"copy": 2.7e9 / 4})]
+    gap = explained(tmp_path, records, "variant=base,peak").gap
+    assert (gap.speedup, gap.hardware, gap.work, gap.efficiency) == pytest.approx((2, 1, 4, 0.5))
+
+
+@pytest.mark.parametrize(("model", "named_by"), [(H800, "model"), (H100, "low_ceiling"), ("NVIDIA X1", "weak_fp64")])
+def test_an_fp64_program_that_is_slower_on_the_newer_card_synthetic(tmp_path, model, named_by):
+    """The partition called h100 holds a card with a thirtieth of the H100's FP64 rate, under any of three names."""
+    sides = (
+        ("a800", A800, 100, {"copy": 1.8e12, "fp32": 19e12, "fp64": 9.6e12}),
+        ("h100", model, 50, {"copy": 3e12, "fp32": 66e12, "fp64": 33.4e12 / 30}),
+    )
+    records = [
+        program({"updates": Metric(value=rate, unit="Mupdates/s")}, partition=name, model=card, ceilings=ceilings)
+        for name, card, rate, ceilings in sides
+    ]
+    found = explained(tmp_path, records, "partition=a800,h100")
+    assert found.gap.speedup == pytest.approx(0.5) and "FP64" in found.findings[0].measured
+    assert {named_by, "weak_fp64", "hardware"} == set(causes(found))
+    assert "Only the FP64 ceiling moves the way that the program does" in [each.title for each in found.findings]
+
+
+def test_a_weak_fp64_unit_is_no_finding_for_work_that_does_not_use_it(tmp_path):
+    assert causes(explained(tmp_path, [record(model=H800)])) == ["bound"]
