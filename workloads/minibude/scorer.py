@@ -1,0 +1,53 @@
+"""What a GPU variant hands back, and how the host passes data to its kernels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from workloads.contract import Ceiling, Scalar
+from workloads.minibude.deck import Array
+
+
+@dataclass(frozen=True)
+class Scorer:
+    run: Callable[[], object]
+    energies: Any  # on the GPU: one float32 per pose
+    executed: Mapping[Ceiling, float]
+    choices: Mapping[str, Scalar] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one turn of a loop asks of a thread, counted in its SASS for sm_90."""
+
+    instructions: float
+    flops: float
+    special: float = 0
+
+
+def executed(*loops: tuple[float, Cost]) -> Mapping[Ceiling, float]:
+    """The work of loops that each turn so many times."""
+    return {
+        "issue": float(sum(turns * cost.instructions for turns, cost in loops)),
+        "fp32": float(sum(turns * cost.flops for turns, cost in loops)),
+        "sfu": float(sum(turns * cost.special for turns, cost in loops)),
+    }
+
+
+def upload(array: Array, dtype: Any = None) -> Any:
+    """A copy on the GPU, as bytes, so that records travel too."""
+    import cupy
+
+    return cupy.asarray(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8))
+
+
+def floats(*vectors: Array) -> Array:
+    """A kernel's argument that is a float3, or a struct of them."""
+    values = np.concatenate(vectors).astype(np.float32)
+    return values.view([("values", np.float32, len(values))])
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
