@@ -174,7 +174,7 @@ def _pairs(axis: Word, pairing: Pairing, measured: pd.DataFrame) -> pd.DataFrame
 
 
 def _predictions(ours: pd.DataFrame, theirs: pd.DataFrame, measured: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
-    """The speed-up of the same work on each side's ceilings: those that were measured, else the vendor's."""
+    """The speed-up of the same work on each side's ceilings: those measured on an unshared card, else the vendor's."""
     work = group_of(ours, "executed")
     work = work.where(work.notna().any(axis=1), group_of(theirs, "executed"), axis=0)
     for (metric, unit), part in measured[work.isna().all(axis=1)].groupby(["metric", "unit"]):
@@ -183,7 +183,7 @@ def _predictions(ours: pd.DataFrame, theirs: pd.DataFrame, measured: pd.DataFram
     found = pd.DataFrame({"predicted": np.nan, "predicted_by": None, "predicted_from": None}, ours.index)
     sources = {
         "vendor": (vendor_figures(ours), vendor_figures(theirs)),
-        "measured": (group_of(ours, "ceiling"), group_of(theirs, "ceiling")),
+        "measured": tuple(group_of(side, "ceiling").where(side["disturbed"] == 0, axis=0) for side in (ours, theirs)),
     }
     for source, ceilings in sources.items():
         before, after = (work / each.reindex(columns=work.columns).replace(0, np.nan) for each in ceilings)

@@ -14,6 +14,7 @@ from orchestrator.analysis.sheets import (
     duration,
     filled,
     listed,
+    metric_name,
     number,
     short_device,
     times,
@@ -89,7 +90,7 @@ def labels(pairs: pd.DataFrame, axis: str) -> tuple[list[str], list[str]]:
                 column = key_column(name, part[name])
                 cells[part.index] += [f" {column.name}={cell}" if cell else "" for cell in column.cells]
         if part["metric"].ne(TIME).any():
-            cells[part.index] += " " + part["metric"]
+            cells[part.index] += [f" {metric_name(name)}" if name != TIME else "" for name in part["metric"]]
         in_problem = [name for name in names if f" {name.removeprefix('workload.')}=" in f" {part['problem'].iloc[0]}"]
         if common := shared_values(part, in_problem):
             shared.append(f"{workload}: {common}")
@@ -134,7 +135,9 @@ def _sheet(title: str, caption: str, pairs: pd.DataFrame, axis: str, mean: Any, 
     notes = [f"{_mean(mean)}; {tally}."] if len(pairs) > 1 else []
     notes += [f"{mark} {note}" for note, mark in list(marks.items())[:MOST_NOTES]]
     if shown["predicted_from"].eq("vendor").any():
-        notes.append("* from vendors' figures, as the ceilings were not measured on both sides")
+        notes.append(
+            "* from vendors' figures, as the ceilings were not measured on both sides, or not on an unshared card"
+        )
     notes += [f"The slowest are shown. {note}" for note in left_off(len(pairs) - len(shown))]
     return Sheet(title, caption, filled(columns), [*notes, *(f"  {line}" for line in shared[:MOST_NOTES])])
 

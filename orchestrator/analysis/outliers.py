@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from orchestrator.analysis import noise
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.shares import stated_ceiling
+from orchestrator.analysis.sheets import metric_name
 
 Gpu = tuple[str, str]  # the values of GPU
 GPU = ["node", "gpu"]
@@ -23,8 +24,9 @@ TEST = [
 ]
 FEWEST_PEERS = 3
 LEAST_LOSS = 0.02  # a smaller loss is not worth a ticket, however sure it is
-FALSE_ALARMS = 0.6  # healthy GPUs that noise may flag in a whole fleet, on average ...
-MOST_FALSE_SHARE = 0.001  # ... and the most for each GPU, which is the stricter in a small fleet
+FALSE_ALARMS = 1.0  # the most healthy GPUs that noise may flag in a whole fleet, on average ...
+MOST_FALSE_SHARE = 0.004  # ... and the most for each GPU, which is the stricter in a small fleet
+BROADEST_SHARE = 0.6  # of that budget, for the mean of all tests: a sick card is most often slow in many
 CARD_SPREAD = 0.01  # assumed between healthy cards, with the weight of `SPREAD_WEIGHT` degrees of freedom
 SPREAD_WEIGHT = 10
 MAD_TO_DEVIATION, MAD_EFFICIENCY = 1.4826, 0.37
@@ -48,7 +50,9 @@ def _values(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
         for name, kind in results.vocabularies[str(workload)].metrics.items():
             value = own[name].astype(float) ** (1 if kind.better == "higher" else -1)
             parts.append(
-                shared.loc[own.index].assign(name=f"{workload} {name}", part=_part(name, kind.unit), value=value)
+                shared.loc[own.index].assign(
+                    name=f"{workload} {metric_name(name)}", part=_part(name, kind.unit), value=value
+                )
             )
     values = pd.concat(parts)
     values = values[(values["value"] > 0) & np.isfinite(values["value"])]
@@ -99,6 +103,10 @@ def slow_gpus(tests: pd.DataFrame) -> set[Gpu]:
             spread = _spread(centred, peers, means["n"] ** -0.25).clip(lower=means["n"] ** -0.5)
             views.append(means.assign(score=centred / spread))
     gpus = len(tests.drop_duplicates(GPU))
-    budget = min(FALSE_ALARMS, MOST_FALSE_SHARE * gpus) / len(views)
-    slow = [view[(view["score"] > -ndtri(budget / len(view))) & (view["gain"] < -LEAST_LOSS)] for view in views]
+    budget = min(FALSE_ALARMS, MOST_FALSE_SHARE * gpus)
+    shares = [(1 - BROADEST_SHARE) / (len(views) - 1) for _ in views[:-1]] + [BROADEST_SHARE]
+    slow = [
+        view[(view["score"] > -ndtri(budget * share / len(view))) & (view["gain"] < -LEAST_LOSS)]
+        for view, share in zip(views, shares, strict=True)
+    ]
     return {(node, gpu) for view in slow for node, gpu in view[GPU].to_numpy()}

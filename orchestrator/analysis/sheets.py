@@ -1,6 +1,7 @@
 """Tables for people to read: text in cells, ready for a terminal, Markdown or a page."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -73,6 +74,11 @@ def short_device(model: str) -> str:
 
 def heading(column: str) -> str:
     return column.removeprefix("workload.").removeprefix("params.").removeprefix("compiler.")
+
+
+def metric_name(column: str) -> str:
+    """A metric's name without the unit at its end, for where the unit is shown beside it."""
+    return re.sub(r"(?<=\w)_(g[a-z]+_per_s|gflops|us)$", "", column.removeprefix("metrics."))
 
 
 def count(amount: int, noun: str) -> str:

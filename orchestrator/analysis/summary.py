@@ -18,6 +18,7 @@ from orchestrator.analysis.sheets import (
     filled,
     heading,
     listed,
+    metric_name,
     number,
     percent,
     short_device,
@@ -162,7 +163,7 @@ def _figures(
     columns = [] if self_timed else [figure("time", speed.median(), duration, 0)]
     units = [vocabulary.metrics[name].unit for name in metrics]
     for place, (name, unit) in enumerate(zip(metrics, units, strict=True)):
-        title = unit if unit and not self_timed and units.count(unit) == 1 else f"{name} {unit}".strip()
+        title = unit if unit and not self_timed and units.count(unit) == 1 else f"{metric_name(name)} {unit}".strip()
         columns.append(figure(title, groups[name].median(), number, 0 if place == 0 else 1 if self_timed else 7))
     if runs.max() > 1:
         spread = (50 * (speed.max() - speed.min()) / speed.median()).where(runs > 1)
@@ -184,7 +185,7 @@ def _side_by_side(labels: Sequence[Column], medians: pd.DataFrame, vocabulary: V
     """Many metrics of few runs: a line for each metric."""
     titles = [" ".join(filter(None, parts)) for parts in zip(*(label.cells for label in labels), strict=True)]
     return [
-        Column("metric", list(medians.columns)),
+        Column("metric", list(map(metric_name, medians.columns))),
         *(
             Column(title, [number(value) for value in values], True)
             for title, values in zip(titles, medians.to_numpy(), strict=True)

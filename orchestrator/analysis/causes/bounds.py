@@ -105,7 +105,8 @@ def common_ceilings(ours: Record, theirs: Record, needed: str = "") -> tuple[dic
     """The ceilings that both sides have, from one source."""
     before, after, source = ours.ceilings, theirs.ceilings, "Measured ceilings"
     names = [name for name in before if before[name] and after.get(name)]
-    if not names or (needed and needed not in names):
+    shared = any(each.gpu and each.gpu.other_processes for each in (ours, theirs))
+    if shared or not names or (needed and needed not in names):
         before, after, source = claimed(ours), claimed(theirs), "Vendors' figures"
         names = [name for name in before if name in after]
     return {name: before[name] for name in names}, {name: after[name] for name in names}, source

@@ -23,7 +23,7 @@ def machine_findings(record: Record) -> Iterator[Finding]:
         _faults(record, gpu),
         _neighbours(record, gpu),
         _model(record, gpu),
-        _low_ceilings(record),
+        None if gpu.other_processes else _low_ceilings(record),  # the probes, too, shared the card
         _weak_fp64(record),
         _clocks(record, gpu, telemetry),
         _memory_clock(gpu, telemetry),
@@ -59,7 +59,7 @@ def _neighbours(record: Record, gpu: Gpu) -> Finding | None:
         f"During the measurement {others} on the card.{spread}",
         "Processes take turns on a card, so the time, and the ceilings measured beside it, may include their work.",
         f"Find them with `nvidia-smi` on {record.origin.node or 'the node'}, or run with partition.exclusive=true.",
-        GRAVE,
+        GRAVE**2,
     )
 
 

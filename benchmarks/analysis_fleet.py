@@ -1,0 +1,61 @@
+"""How many slow GPUs `fleet` finds, and how many healthy ones it flags, in simulated fleets with 1% noise.
+
+python benchmarks/analysis_fleet.py [FLEETS]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from synthetic import record, write_sweep
+
+from orchestrator.analysis.fleet import fleet
+from orchestrator.analysis.results import Results, load
+
+NOISE, SLOWDOWN, SLOW_SHARE = 0.01, 1.05, 0.01
+# GPUs, tests, how many of the tests a slow GPU is slow in, and the share of the variance that a card's tests have in common
+CASES = (
+    (1000, 18, 18, 0.0),
+    (1000, 18, 18, 0.5),
+    (1000, 18, 18, 1.0),
+    (1000, 18, 4, 0.0),
+    (1000, 18, 1, 0.0),
+    (1000, 4, 4, 0.0),
+    (1000, 1, 1, 0.0),
+    (16, 18, 18, 0.5),
+    (4, 18, 18, 0.5),
+)
+
+
+def healthy_fleet(gpus: int, tests: int) -> Results:
+    """The first four tests need memory bandwidth, and the others arithmetic."""
+    records = [
+        record(node=f"gpu{gpu:04}", n=test + 1, executed={"copy" if test < 4 else "fp32": 1e9})
+        for gpu in range(gpus)
+        for test in range(tests)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        write_sweep(Path(folder), records)
+        return load(runs=Path(folder))
+
+
+def main() -> None:
+    fleets, rng = int(sys.argv[1]) if sys.argv[1:] else 100, np.random.default_rng(0)
+    print("GPUs  tests  slow in  shared noise  found  healthy flagged per fleet")
+    for gpus, tests, slow_in, shared in CASES:
+        results = healthy_fleet(gpus, tests)
+        planted, found, false = max(1, round(SLOW_SHARE * gpus)), 0, 0
+        for _ in range(fleets):
+            noise = shared**0.5 * rng.normal(size=(gpus, 1)) + (1 - shared) ** 0.5 * rng.normal(size=(gpus, tests))
+            seconds = 1e-3 * (1 + NOISE * noise)
+            seconds[:planted, :slow_in] *= SLOWDOWN
+            flagged = fleet(results.having(results.rows.assign(seconds=seconds.ravel()))).gpus["flagged"]
+            found, false = found + flagged[:planted].sum(), false + flagged[planted:].sum()
+        print(f"{gpus:4} {tests:6} {slow_in:8} {shared:13.0%} {found / planted / fleets:6.1%} {false / fleets:6.2f}")
+
+
+if __name__ == "__main__":
+    main()
