@@ -16,7 +16,7 @@ from orchestrator.analysis.fleet import fleet
 from orchestrator.analysis.results import Results, load
 
 NOISE, SLOWDOWN, SLOW_SHARE = 0.01, 1.05, 0.01
-# GPUs, tests, how many of the tests a slow GPU is slow in, and the share of the variance that a card's tests have in common
+# GPUs, tests, the tests that a slow GPU is slow in, and the share of the variance that is common to a card's tests
 CASES = (
     (1000, 18, 18, 0.0),
     (1000, 18, 18, 0.5),

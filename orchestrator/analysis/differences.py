@@ -40,7 +40,7 @@ def system_facts(record: Record, folder: SweepFolder) -> dict[str, str]:
     facts |= {f"gpu.{name}": value for name, value in gpu.items() if name not in _OF_ONE_UNIT}
     if record.origin.system:
         facts |= _snapshot_facts(folder, record.origin.system)
-    return _texts(facts | {"rackbench": record.origin.version or None})
+    return as_texts(facts | {"rackbench": record.origin.version or None})
 
 
 def build_facts(record: Record) -> dict[str, str]:
@@ -55,7 +55,7 @@ def build_facts(record: Record) -> dict[str, str]:
     if launch:
         facts |= {f"kernel.{name}": getattr(launch, name) for name in ("registers", "local_bytes", "shared_bytes")}
         facts["kernel.occupancy"] = f"{launch.occupancy:.0%}"
-    return _texts(facts)
+    return as_texts(facts)
 
 
 @functools.lru_cache(maxsize=64)
@@ -67,7 +67,7 @@ def _snapshot_facts(folder: SweepFolder, name: str) -> dict[str, Scalar]:
     return {key: value for key, value in flatten(snapshot) if key.startswith(SNAPSHOT_KEYS)}
 
 
-def _texts(facts: Mapping[str, Any]) -> dict[str, str]:
+def as_texts(facts: Mapping[str, Any]) -> dict[str, str]:
     texts = {}
     for name, value in facts.items():
         if name.endswith("_bytes") and isinstance(value, int) and value >= 1 << 20:
