@@ -87,7 +87,7 @@ def labels(pairs: pd.DataFrame, axis: str) -> tuple[list[str], list[str]]:
         for name in varying(part, [*names, "partition", "driver", "code_hash", "inputs_hash"]):
             if len(part.drop_duplicates([*apart, name])) > len(part.drop_duplicates(apart)):
                 apart.append(name)
-                column = key_column(name, part[name])
+                column = key_column(name, part)
                 cells[part.index] += [f" {column.name}={cell}" if cell else "" for cell in column.cells]
         if part["metric"].ne(TIME).any():
             cells[part.index] += [f" {metric_name(name)}" if name != TIME else "" for name in part["metric"]]

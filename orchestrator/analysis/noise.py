@@ -17,7 +17,8 @@ DIFFERENT = 0.01  # faster or slower: the whole interval lies beyond this
 ALIKE = 0.02  # same: it lies within this. The two overlap, so enough repeats always settle a verdict
 MOST_REPEATS = 1000
 
-# What is allowed for run-to-run noise, however well the repeats happen to agree. docs/figures.md has the measurements.
+# What is allowed for run-to-run noise, however well a few runs happen to agree. docs/figures.md has the measurements.
+ENOUGH_RUNS = 6  # on both sides together: from here on they show their own noise, and only a kernel's is still allowed
 KERNEL_NOISE = 0.005
 TIMER_NOISE_S = 0.2e-6
 SELF_TIMED_NOISE = 0.02  # programs and imported logs, whose timing is their own
@@ -85,7 +86,11 @@ def ratios(baseline: Runs, candidate: Runs, *, higher_is_better: bool) -> Ratios
 
 def _half_width(a: Runs, b: Runs, count_a: Floats, count_b: Floats) -> Floats:
     """The wider of two 95% intervals: that of the allowance, and Student's or Welch's from the repeats themselves."""
-    allowed = Z_95 * np.sqrt(a.allowance**2 / count_a + b.allowance**2 / count_b)
+    unseen = np.isnan(a.variance) & np.isnan(b.variance)
+    most = np.where(unseen | (count_a + count_b < ENOUGH_RUNS), np.inf, KERNEL_NOISE)
+    allowed = Z_95 * np.sqrt(
+        np.minimum(a.allowance, most) ** 2 / count_a + np.minimum(b.allowance, most) ** 2 / count_b
+    )
     part_a = np.where(np.isnan(a.variance), b.variance, a.variance) / count_a  # a single run borrows its partner's
     part_b = np.where(np.isnan(b.variance), a.variance, b.variance) / count_b
     with np.errstate(divide="ignore", invalid="ignore"):

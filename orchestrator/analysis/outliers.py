@@ -39,9 +39,9 @@ def scored_tests(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _values(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     """The median logarithm of each test on each GPU, signed so that more is better."""
-    rows = rows.assign(test=rows.groupby(TEST, dropna=False).ngroup(), allowance=noise.allowance(rows))
-    rows["allowance"] = rows["allowance"].where(rows["device"].str.startswith("CPU"), noise.KERNEL_NOISE)
-    shared = rows[[*GPU, "device", "test", "allowance"]]
+    rows = rows.assign(test=rows.groupby(TEST, dropna=False).ngroup())
+    rows["assumed"] = np.where(rows["device"].str.startswith("CPU"), noise.CPU_NOISE, CARD_SPREAD)
+    shared = rows[[*GPU, "device", "test", "assumed"]]
     label = rows["workload"] + " " + rows["variant"]
     timed = ~rows["self_timed"].astype(bool)
     part = np.where(rows["ceiling"].isin(["copy", "l2"]), "memory", "arithmetic")
@@ -58,7 +58,7 @@ def _values(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     values = values[(values["value"] > 0) & np.isfinite(values["value"])]
     values = values.assign(value=np.log(values["value"].astype(float)))
     groups = values.groupby(["test", "name", *GPU], sort=False)
-    first = groups[["device", "part", "allowance"]].first()
+    first = groups[["device", "part", "assumed"]].first()
     medians: pd.DataFrame = first.assign(value=groups["value"].median())
     return medians.reset_index()
 
@@ -74,8 +74,8 @@ def _scores(values: pd.DataFrame) -> pd.DataFrame:
     values = values.assign(test=values.groupby(["test", "name"]).ngroup())
     values = values[values.groupby("test")["value"].transform("size") >= FEWEST_PEERS]
     gain = values["value"] - values.groupby("test")["value"].transform("median")
-    spread = _spread(gain, values["test"], np.maximum(values["allowance"], CARD_SPREAD))
-    return values.assign(gain=gain, score=-gain / np.maximum(spread, values["allowance"]))
+    spread = _spread(gain, values["test"], values["assumed"])
+    return values.assign(gain=gain, score=-gain / np.maximum(spread, noise.KERNEL_NOISE))
 
 
 def _spread(deviations: "pd.Series[float]", groups: "pd.Series[int]", assumed: Any) -> "pd.Series[float]":

@@ -67,10 +67,13 @@ def named_axis(words: Sequence[Word]) -> Word | None:
 
 
 def obvious_axis(results: Results) -> Word:
-    for key in ("partition", "device", "variant"):
-        values = tuple(map(text_of, results.ok[key].unique()))
-        if len(values) > 1:
-            return Word(key, values)
+    """The first of partition, device and variant along which some results have a partner."""
+    rows = results.ok
+    for key, held in (("partition", "variant"), ("device", "variant"), ("variant", "device")):
+        tasks = rows.groupby(["workload", "problem", held])[key]
+        partnered = rows.loc[tasks.transform("nunique") > 1, key]
+        if len(partnered):
+            return Word(key, tuple(map(text_of, partnered.unique())))
     raise UserError(
         "say what to compare, with a key that has several values: partition=a100,h100 or sweep=previous,latest"
     )

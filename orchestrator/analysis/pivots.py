@@ -61,7 +61,7 @@ def _slowdowns(rows: pd.DataFrame, variant: str, keys: list[str]) -> pd.DataFram
 def _grid(rows: pd.DataFrame, pivot: Pivot, values: list[str]) -> list[Column]:
     down, across = _positions(rows, pivot.rows), _positions(rows, pivot.columns)
     lines = rows.groupby(down).head(1).loc[lambda first: down[first.index].sort_values().index]
-    columns = [key_column(name, lines[name]) for name in pivot.rows]
+    columns = [key_column(name, lines[[name]]) for name in pivot.rows]
     for _, part in rows.groupby(across):
         title = " ".join(filter(None, (cell(part[name].iloc[0]) for name in pivot.columns)))
         cells = dict(list(part.groupby(down)))

@@ -65,11 +65,15 @@ def varying(rows: pd.DataFrame, names: Iterable[str]) -> list[str]:
     return found
 
 
-def key_column(name: str, values: "pd.Series[Any]", spare: int = 0) -> Column:
+def key_column(name: str, rows: pd.DataFrame, spare: int = 0) -> Column:
+    """Sizes that are equal in every row share a column, under a heading such as m=n=k."""
+    values, names = rows[name], [name]
+    if name.startswith("workload.") and values.nunique() > 1:
+        names = [other for other in rows.columns if other.startswith("workload.") and rows[other].equals(values)]
     cells = [short_device(value) if name == "device" else cell(value) for value in values]
     if len(set(cells)) < values.nunique():  # two paths with one last part
         cells = ["" if pd.isna(value) else str(value) for value in values]
-    return Column(heading(name), cells, pd.api.types.is_numeric_dtype(values), spare)
+    return Column("=".join(map(heading, names)), cells, pd.api.types.is_numeric_dtype(values), spare)
 
 
 def shared_values(rows: pd.DataFrame, names: Iterable[str]) -> str:
@@ -89,7 +93,7 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
     groups = shown.groupby(line)
     first = groups.head(1)
 
-    labels = [key_column(name, first[name], _spare(name, first, keys)) for name in keys]
+    labels = [key_column(name, first, _spare(name, first, keys)) for name in keys]
     metrics = [name for name in vocabulary.metrics if shown[name].notna().any()]
     if rows["self_timed"].any() and len(metrics) > 3 and len(first) <= MOST_SIDE_BY_SIDE and is_ok.all():
         columns = _side_by_side(labels, groups[metrics].median(), vocabulary)

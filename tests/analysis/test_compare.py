@@ -171,3 +171,15 @@ def test_the_gate_sets_the_exit_status(tmp_path):
     assert [pair["verdict"] for pair in json.loads(tripped.stdout)] == ["slower"] and "6.0%" in tripped.stderr
     rackbench(*words, 10, cwd=tmp_path)
     rackbench(*words, "nan", cwd=tmp_path, status=2)
+
+
+def test_repeats_that_agree_outweigh_the_allowance_for_a_program(tmp_path):
+    def repeats(rate):
+        return [program({"rate": Metric(value=rate + step / 10, unit="")}, device="CPU: any") for step in range(5)]
+
+    assert list(compared(tmp_path, repeats(100), repeats(97)).pairs["verdict"]) == ["slower"]
+
+
+def test_with_no_axis_named_it_takes_one_along_which_something_pairs(tmp_path):
+    write_sweep(tmp_path, [record(workload="other", partition="x"), record(), record(5e-4, variant="peak")])
+    assert str(compare(load(runs=tmp_path)).axis) == "variant=base,peak"
