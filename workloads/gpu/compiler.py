@@ -113,7 +113,8 @@ def _build(source: Path, options: tuple[str, ...]) -> Binary:
     path = cache_folder() / f"rackbench-{source.stem}-{key}.{'ptx' if is_ptx else 'cubin'}"
     log_path = path.with_suffix(".log")
     if not (path.exists() and log_path.exists()):
-        program = nvrtc.createProgram(text, source.name, list(headers.values()), list(headers))
+        contents, names = [header.encode() for header in headers.values()], [name.encode() for name in headers]
+        program = nvrtc.createProgram(text, source.name, contents, names)
         try:
             nvrtc.compileProgram(program, [*options, "--ptxas-options=-v"])
             _write_whole(log_path, nvrtc.getProgramLog(program).rstrip("\0").encode())
