@@ -21,17 +21,18 @@ __device__ double run_chains(int repeats, Start start, Link link, Value value) {
     return sum;
 }
 
+// The operands come in their own type, so that one is read from the constant bank and the register ports keep up.
 template <typename Real>
 __device__ double fma_chains(int repeats, Real a, Real b) {
     return run_chains<Real>(
         repeats, [](int start) { return Real(start); }, [=](Real& x) { x = fma(a, b, x); }, [](Real x) { return x; });
 }
 
-extern "C" __global__ void fp32(double* sums, int repeats, int a, int b) {
+extern "C" __global__ void fp32(double* sums, int repeats, float a, float b) {
     sums[thread_index()] = fma_chains<float>(repeats, a, b);
 }
 
-extern "C" __global__ void fp64(double* sums, int repeats, int a, int b) {
+extern "C" __global__ void fp64(double* sums, int repeats, double a, double b) {
     sums[thread_index()] = fma_chains<double>(repeats, a, b);
 }
 

@@ -15,6 +15,7 @@ SCALAR_SOURCE = Path(__file__).with_name("arithmetic.cu")
 TENSOR_SOURCE = Path(__file__).with_name("tensor.cu")
 THREADS = 256
 A, B = 1, 3  # the operands
+OPERAND_TYPES = {"fp32": np.float32, "fp64": np.float64}  # the other kernels take ints
 CHAINS, UNROLL = 8, 63
 ACCUMULATORS, DEPTH = 64, 128
 SCALAR_DEFINES = {"CHAINS": CHAINS, "UNROLL": UNROLL}
@@ -66,9 +67,10 @@ def _probe(kernel: Kernel, per_thread: int, block_sums: Callable[[int], NDArray[
     import cupy
 
     blocks = kernel.blocks_per_sm(THREADS) * cupy.cuda.Device().attributes["MultiProcessorCount"]
+    operand = OPERAND_TYPES.get(kernel.name, np.int32)
     sums = cupy.empty(blocks * THREADS, np.float64)
     return Probe(
-        lambda repeats: kernel(blocks, THREADS, sums, np.int32(repeats), np.int32(A), np.int32(B)),
+        lambda repeats: kernel(blocks, THREADS, sums, np.int32(repeats), operand(A), operand(B)),
         per_thread * sums.size,
         sums,
         lambda repeats, part: np.tile(block_sums(repeats), blocks)[part],

@@ -23,6 +23,7 @@ class Unit:
     exists: Callable[[int], bool] = lambda capability: True
 
 
+# In the order of measuring. The tensor cores come last, because their load unsettles the clock for a moment.
 UNITS: Mapping[str, Unit] = {
     "copy": Unit(bandwidth.copy, BYTES),
     "triad": Unit(bandwidth.triad, BYTES),
@@ -30,14 +31,14 @@ UNITS: Mapping[str, Unit] = {
     "l2": Unit(bandwidth.l2, BYTES),
     "fp32": Unit(partial(arithmetic.fma, "fp32"), FLOPS),
     "fp64": Unit(partial(arithmetic.fma, "fp64"), FLOPS),
-    # The other chips since Ampere accept the FP64 instruction, but have no tensor unit behind it.
-    "fp64_tensor": Unit(partial(arithmetic.tensor, "fp64_tensor"), FLOPS, lambda level: level in (80, 90, 100)),
-    "tf32_tensor": Unit(partial(arithmetic.tensor, "tf32_tensor"), FLOPS, lambda level: level >= 80),
-    "fp16_tensor": Unit(partial(arithmetic.tensor, "fp16_tensor"), FLOPS, lambda level: level >= 70),
     "issue": Unit(arithmetic.issue, INSTRUCTIONS),
     "sfu": Unit(arithmetic.sfu, RESULTS),
     "host_to_device": Unit(bandwidth.host_to_device, BYTES),
     "device_to_host": Unit(bandwidth.device_to_host, BYTES),
+    # The other chips since Ampere accept the FP64 instruction, but have no tensor unit behind it.
+    "fp64_tensor": Unit(partial(arithmetic.tensor, "fp64_tensor"), FLOPS, lambda level: level in (80, 90, 100)),
+    "tf32_tensor": Unit(partial(arithmetic.tensor, "tf32_tensor"), FLOPS, lambda level: level >= 80),
+    "fp16_tensor": Unit(partial(arithmetic.tensor, "fp16_tensor"), FLOPS, lambda level: level >= 70),
 }
 
 
@@ -50,12 +51,13 @@ def measure(names: Sequence[Ceiling]) -> dict[str, float]:
     compiler = Compiler()
     units = units_of(compiler)
     with _unpooled_memory():
-        return {name: best_rate(units[name].probe(compiler))[0] for name in dict.fromkeys(names) if name in units}
+        return {name: best_rate(unit.probe(compiler))[0] for name, unit in units.items() if name in names}
 
 
 def survey(compiler: Compiler) -> Readings:
     """Every ceiling of the card, with each probe's output checked."""
-    metrics, wrong = {}, {}
+    metrics: dict[str, Metric] = {}
+    wrong = {}
     with _unpooled_memory():
         for name, unit in units_of(compiler).items():
             rate, wrong[name] = _checked_rate(unit.probe(compiler))

@@ -1,0 +1,108 @@
+"""Make each variant ready to be timed."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workloads.contract import Case, RunFailed, Scalar
+from workloads.gpu.compiler import Compiler
+from workloads.gpu.memory import require_memory
+from workloads.gpu.stopwatch import time_in_turn
+from workloads.stencil.field import Field
+from workloads.stencil.grid import INTERIOR
+from workloads.stencil.passes import Block, Schedule, count_passes, run_passes
+from workloads.stencil.plan import Card, Plan, plans, predicted_ns, schedule_of
+from workloads.stencil.problem import Problem
+from workloads.stencil.slices import GRID_TRANSFERS_PER_STEP, TEMPORARY_GRIDS, run_slices
+from workloads.stencil.validation import CardChecker, check_on_host, rounding_tolerance
+
+GRIDS = 3  # the input, the output and a scratch
+HOST_CHECK_BYTES_PER_CELL = 24
+WORTH_TIMING = 1.35  # times the best predicted time
+TIMED_PASSES = 2
+NAN_BYTE = 0xFF
+
+
+def reference(problem: Problem) -> Case:
+    import psutil
+
+    grid = problem.grid
+    needed_bytes = GRIDS * grid.nbytes + HOST_CHECK_BYTES_PER_CELL * grid.cells
+    if needed_bytes > (free_bytes := psutil.virtual_memory().available):
+        raise RunFailed(f"{grid} needs {needed_bytes:,} bytes of host memory, and {free_bytes:,} bytes are free")
+    source = np.random.default_rng(problem.seed % 2**64).random(grid.shape, grid.real)
+    source[INTERIOR] += 1
+    out, scratch = np.empty_like(source), np.empty_like(source)
+
+    def run() -> None:
+        with np.errstate(all="ignore"):  # the check reports an overflow
+            run_slices(out, scratch, source, problem.steps, problem.c0, problem.c1)
+
+    return Case(run, lambda: out.fill(np.nan), lambda: check_on_host(problem, out, source), problem.nominal())
+
+
+def vendor(problem: Problem, compiler: Compiler) -> Case:
+    grids = CardGrids(problem, compiler, TEMPORARY_GRIDS)
+    run = partial(run_slices, grids.out, grids.scratch, grids.source, problem.steps, problem.c0, problem.c1)
+    moved_bytes = GRID_TRANSFERS_PER_STEP * problem.grid.itemsize * problem.updates
+    return grids.case(run, moved_bytes, rounding_tolerance(problem), {})
+
+
+def base(problem: Problem, compiler: Compiler, block: Block) -> Case:
+    grids = CardGrids(problem, compiler)
+    return grids.exact_case([(block.make_pass(problem.grid, compiler), problem.steps)], {"block": str(block)})
+
+
+def peak(problem: Problem, compiler: Compiler) -> Case:
+    grids = CardGrids(problem, compiler)
+    ranked = plans(problem.grid, problem.steps, Card.current())
+    schedules = {
+        plan: schedule_of(plan, problem.grid, compiler)
+        for plan in ranked
+        if predicted_ns(plan) <= WORTH_TIMING * predicted_ns(ranked[0])
+    }
+    plan = _fastest_plan(grids, schedules)
+    return grids.exact_case(schedules[plan], {"tile": plan[0].describe(problem.grid), "steps_per_pass": plan[0].steps})
+
+
+def _fastest_plan(grids: "CardGrids", schedules: Mapping[Plan, Schedule]) -> Plan:
+    """Time a few passes of each kind, so that picking takes no longer for more steps."""
+    if len(schedules) == 1:
+        return next(iter(schedules))
+    kinds = {one for schedule in schedules.values() for one, _ in schedule}
+    seconds = time_in_turn({one: grids.runner([(one, TIMED_PASSES)]) for one in kinds}, rounds=3)
+    return min(schedules, key=lambda plan: sum(seconds[one] * times for one, times in schedules[plan]))
+
+
+class CardGrids:
+    """A problem's arrays on the card."""
+
+    def __init__(self, problem: Problem, compiler: Compiler, temporary_grids: int = 0) -> None:
+        import cupy
+
+        grid = problem.grid
+        require_memory((GRIDS + temporary_grids) * grid.nbytes, str(grid))
+        self.problem = problem
+        self.field = Field(grid, compiler)
+        self.out, self.scratch, self.source = (cupy.empty(grid.shape, grid.real) for _ in range(GRIDS))
+        self.field.fill(self.source, problem.seed)
+
+    def runner(self, schedule: Schedule) -> Callable[[], Any]:
+        real = self.problem.grid.real
+        weights = real(self.problem.c0), real(self.problem.c1)
+        return partial(run_passes, schedule, self.out, self.scratch, self.source, *weights)
+
+    def exact_case(self, schedule: Schedule, choices: dict[str, Scalar]) -> Case:
+        """The kernels round as their check does, so any difference at all is a fault."""
+        return self.case(self.runner(schedule), 2 * count_passes(schedule) * self.problem.grid.nbytes, 0.0, choices)
+
+    def case(self, run: Callable[[], Any], moved_bytes: int, tolerance: float, choices: dict[str, Scalar]) -> Case:
+        executed = self.problem.executed(moved_bytes, self.out.device.attributes["L2CacheSize"])
+        check = partial(CardChecker(self.problem, self.field, self.source, self.scratch).check, self.out, tolerance)
+        return Case(run, self._poison, check, self.problem.nominal(), executed, choices)
+
+    def _poison(self) -> None:
+        for array in (self.out, self.scratch):
+            array.data.memset_async(NAN_BYTE, array.nbytes)

@@ -1,0 +1,123 @@
+"""Rank the ways to take some steps over a grid, by a model of their time. Nothing here runs on the card."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from workloads.gpu.compiler import Compiler
+from workloads.stencil.grid import Grid
+from workloads.stencil.passes import Block, Schedule, Tile, default_planes
+
+# The tiles for each size of cell and alignment of rows, with the nanoseconds that a wave of them spends on a plane.
+# The times are an H100's; only their ratios matter. The tile of 128 threads fits any card's shared memory.
+SMALL_TILE = Tile(steps=4, lanes=16, rows=4, threads=128, blocks_per_sm=2)
+TILES: Mapping[tuple[int, bool], Mapping[Tile, float]] = {
+    (4, True): {
+        Tile(steps=5, lanes=32, rows=4, threads=256, split=True): 1150,
+        Tile(steps=4, lanes=32, rows=5, threads=256): 1350,
+        Tile(steps=4, lanes=16, rows=5, threads=256): 1550,
+        SMALL_TILE: 1120,
+    },
+    (4, False): {Tile(steps=4, lanes=16, rows=4, threads=256): 1450, SMALL_TILE: 1250},
+    (8, True): {Tile(steps=4, lanes=32, rows=3, threads=384): 1240, SMALL_TILE: 1010},
+    (8, False): {Tile(steps=4, lanes=16, rows=4, threads=256): 1260, SMALL_TILE: 1070},
+}
+SINGLE_BYTES_PER_NS = 1450  # of the grid, each read and written
+LAUNCH_NS = 8000  # the host's, which no pass can beat
+# Over a longer chunk, neighbouring blocks drift apart and stop sharing their rims through L2.
+MAX_CHUNK = {16: 64, 32: 128}  # by lanes
+MAX_FUSED_NX = 1 << 24  # offsets within a tile have 32 bits
+BLOCK_THREADS, MAX_BLOCK_Z = 256, 64
+
+
+@dataclass(frozen=True)
+class Card:
+    multiprocessors: int
+    shared_bytes: int  # the most that one block may have
+
+    @staticmethod
+    def current() -> "Card":
+        import cupy
+
+        attributes = cupy.cuda.Device().attributes
+        return Card(attributes["MultiProcessorCount"], attributes["MaxSharedMemoryPerBlockOptin"])
+
+
+@dataclass(frozen=True)
+class Leg:
+    """Some passes of one kind: single steps, or fused ones over chunks of planes."""
+
+    shape: Block | Tile
+    chunk: int
+    passes: int
+    pass_ns: float
+
+    @property
+    def steps(self) -> int:
+        """In each pass."""
+        return self.shape.steps if isinstance(self.shape, Tile) else 1
+
+    def describe(self, grid: Grid) -> str:
+        if isinstance(self.shape, Block):
+            return str(self.shape)
+        return f"{self.shape.width(grid)}×{self.shape.height}×{self.chunk} cells"
+
+
+Plan = tuple[Leg, ...]  # the full passes, then one for the steps that are left over
+
+
+def plans(grid: Grid, steps: int, card: Card) -> list[Plan]:
+    """A plan for each tile that suits the card, and one of single steps; the most promising first."""
+    found: list[Plan] = [(_single(grid, steps),)]
+    for tile, plane_ns in TILES[grid.itemsize, grid.is_aligned].items():
+        if tile.shared_bytes > card.shared_bytes or grid.nx > MAX_FUSED_NX:
+            continue
+        passes, rest = divmod(steps, tile.steps)
+        legs = [_fused(grid, card, tile, plane_ns, passes)] if passes else []
+        if rest == 1:
+            legs.append(_single(grid, 1))
+        elif rest:
+            legs.append(_fused(grid, card, dataclasses.replace(tile, steps=rest, split=False), plane_ns, 1))
+        found.append(tuple(legs))
+    return sorted(dict.fromkeys(found), key=predicted_ns)
+
+
+def predicted_ns(plan: Plan) -> float:
+    return sum(leg.passes * max(leg.pass_ns, LAUNCH_NS) for leg in plan)
+
+
+def schedule_of(plan: Plan, grid: Grid, compiler: Compiler) -> Schedule:
+    """Compile and load the plan's kernels."""
+    return [
+        (leg.shape.make_pass(grid, compiler, leg.chunk), leg.passes)
+        if isinstance(leg.shape, Tile)
+        else (leg.shape.make_pass(grid, compiler), leg.passes)
+        for leg in plan
+    ]
+
+
+def _single(grid: Grid, passes: int) -> Leg:
+    """With a block that is no wider or taller than a thin grid needs."""
+    x = min(_power_of_two(grid.nx // grid.aligned_cells), 32)
+    y = min(_power_of_two(grid.ny), BLOCK_THREADS // x)
+    z = min(BLOCK_THREADS // (x * y), MAX_BLOCK_Z, _power_of_two(grid.nz // 2))
+    block = Block(x, y, z, default_planes(grid))
+    covered_bytes = math.prod(block.counts(grid)) * x * y * z * block.planes * grid.aligned_cells * grid.itemsize
+    return Leg(block, 0, passes, covered_bytes / SINGLE_BYTES_PER_NS)
+
+
+def _fused(grid: Grid, card: Card, tile: Tile, plane_ns: float, passes: int) -> Leg:
+    """With the chunk that wastes least: short ones repeat planes, and long ones leave the last wave half empty."""
+    slots = card.multiprocessors * min(tile.blocks_per_sm, card.shared_bytes // tile.shared_bytes)
+    tiles = math.prod(tile.counts(grid))
+
+    def planes_in_turn(chunk: int) -> int:
+        return math.ceil(tiles * math.ceil(grid.nz / chunk) / slots) * (chunk + 2 * tile.steps)
+
+    chunk = min(range(1, min(grid.nz, MAX_CHUNK[tile.lanes]) + 1), key=planes_in_turn)
+    return Leg(tile, chunk, passes, planes_in_turn(chunk) * plane_ns)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
