@@ -6,13 +6,19 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
     return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
-// ---- Copies by each thread (sm_80 and later) ----
+// ---- Copies by each thread. Before sm_80 they are done at once ----
 
-// Copies BYTES (4, 8 or 16; both addresses aligned to it). Only the first `source_bytes` are read, and the rest are
-// zeros, so 0 pads the edge of a matrix. `source` must be a valid address even then.
+// Copies BYTES (4, 8 or 16; both addresses aligned to it). Only the first `source_bytes`, a multiple of 4, are read and
+// the rest are zeros, so 0 pads the edge of a matrix. With 0, `source` is not touched.
 template <int BYTES>
 __device__ __forceinline__ void copy_async(unsigned target, const void* source, int source_bytes = BYTES) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
+#if __CUDA_ARCH__ < 800
+    for (int i = 0; i < BYTES / 4; ++i) {
+        const int word = 4 * i < source_bytes ? static_cast<const int*>(source)[i] : 0;
+        static_cast<int*>(__cvta_shared_to_generic(target))[i] = word;
+    }
+#else
     if constexpr (BYTES == 16) {  // the only size that can bypass L1
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(source_bytes)
                      : "memory");
@@ -21,15 +27,22 @@ __device__ __forceinline__ void copy_async(unsigned target, const void* source, 
                      "r"(source_bytes)
                      : "memory");
     }
+#endif
 }
 
 // Closes this thread's copies since the last call into one group.
-__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+__device__ __forceinline__ void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
 
 // Waits until at most PENDING of this thread's groups are in flight. Other threads' copies need a barrier as well.
 template <int PENDING>
 __device__ __forceinline__ void wait_copies() {
+#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+#endif
 }
 
 #if __CUDA_ARCH__ >= 900
