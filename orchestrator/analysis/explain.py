@@ -170,7 +170,7 @@ def _together(
     if wide and not settled and not any(each.side == behind and each.factor >= NOTICEABLE for each in telling):
         beyond = "" if gap.hardware is None else " than its ceilings and its work account for"
         facts = f"{behind} is {times(max(left, 1 / left))} slower{beyond}."
-        findings.append(_no_cause(theirs, facts, behind))
+        findings.append(_no_cause(theirs if left < 1 else ours, facts, behind))
     return [*findings, *_ranked([each for each in apart if each not in telling]), *_ranked(alike)]
 
 
@@ -202,11 +202,23 @@ def _ecc(gap: Gap, ours: Record, theirs: Record) -> Iterator[Finding]:
 
 
 def _no_cause(record: Record, facts: str, side: str) -> Finding:
-    checked = "the card's model, ceilings, clocks, power or neighbours" if record.gpu else "what the record holds"
-    if record.launches:
-        checked += ", or in the kernel's build, occupancy or grid"
-    step = "Try `explain --probe`, then a profiler such as Nsight Compute."
-    return Finding("unexplained", "No cause found", facts, f"Nothing in {checked} accounts for it.", step, 1.0, side)
+    seen = {
+        "the card's set-up": record.gpu and record.gpu.driver,
+        "its ceilings": record.ceilings,
+        "its clocks and power": record.telemetry and record.telemetry.sm_mhz,
+        "other processes": record.gpu and record.gpu.other_processes is not None,
+        "the kernels' build and launch": record.launches,
+    }
+    checked, missing = ([name for name, known in seen.items() if bool(known) is wanted] for wanted in (True, False))
+    effect = f"Checked, with nothing found: {', '.join(checked)}. " if checked else ""
+    effect += f"Not in the record: {', '.join(missing)}." if missing else ""
+    if record.origin.imported_from:
+        step = "Run it with `rackbench run`, which records more than a log holds."
+    elif record.point.probes or record.launches:
+        step = "Try `explain --probe`, then a profiler such as Nsight Compute."
+    else:
+        step = "Use a profiler, such as Nsight Systems."
+    return Finding("unexplained", "No cause found", facts, effect.strip(), step, 1.0, side)
 
 
 def _ranked(findings: Sequence[Finding]) -> list[Finding]:

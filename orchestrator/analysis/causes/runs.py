@@ -69,11 +69,12 @@ def causes_of(runs: SampledRuns) -> list[Finding]:
             factor = each.factor if each.cause == "hardware_fault" else each.factor ** (1 / runs.count)
             found.setdefault(each.cause, dataclasses.replace(each, title=f"{each.title}, in some runs", factor=factor))
     if runs.disagreement:
+        best, worst = (each.origin.node and f", on {each.origin.node}," for each in (runs.fastest, runs.slowest))
         found["noise"] = Finding(
             "noise",
             "The runs disagree",
-            f"Of {runs.count:,} runs the best, on {runs.fastest.origin.node}, is {times(runs.disagreement)} as fast as "
-            f"the worst, on {runs.slowest.origin.node}.",
+            f"Of {runs.count:,} runs the best{best} is {times(runs.disagreement)} as fast as "
+            f"the worst{worst.rstrip(',')}.",
             "That is more than run-to-run noise: the nodes differ, or something disturbed a run.",
             "Look for a slow node with `rackbench fleet`, or run more repeats.",
             runs.disagreement**0.25,
