@@ -1,6 +1,7 @@
 """Commands that bring results in and hand them over: import, score, report."""
 
 import logging
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -72,3 +73,38 @@ def score(
         raise UserError("a score needs a run of a suite, and this selection has none: try `rackbench run suite=quick`")
     found = [each for each in found if each.suite.reference_seconds] or found
     answer(form, lambda: score_rows(found), lambda: score_sheets(found))
+
+
+@commands.command()
+def report(
+    words: Words = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write it; - for standard output.")
+    ] = Path("report.html"),
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="In place of the page's own headline.")] = None,
+    runs: Runs = Path("runs"),
+    example: Example = False,
+) -> None:
+    """Write the selection as one HTML file that opens offline: comparison, findings, charts and full disclosure.
+
+    The key with several values is what is compared: `report partition=a100,h100`. The page holds no user names,
+    home paths, serial numbers or tokens.
+    """
+    from orchestrator.records.store import write_whole
+    from orchestrator.report import render_results
+
+    page = render_results(selected(words, runs, example), title).encode(errors="replace")
+    if str(output) == "-":
+        sys.stdout.buffer.write(page)
+        return
+    output = output.expanduser()
+    try:
+        if output.is_dir():
+            output /= "report.html"
+        if output.exists() and not output.is_file():
+            output.write_bytes(page)  # a pipe or a device must not be replaced
+        else:
+            write_whole(output.resolve(), page)
+    except OSError as error:
+        raise UserError(f"cannot write {output}: {error.strerror}") from None
+    print(output)

@@ -1,1 +1,12 @@
-"""One HTML file that opens offline."""
+"""Results as one HTML file that opens offline."""
+
+from orchestrator.analysis.results import read
+from orchestrator.records.store import SweepFolder
+from orchestrator.report.page import render_results
+
+__all__ = ["render", "render_results"]
+
+
+def render(folder: SweepFolder) -> str:
+    """The report of one sweep."""
+    return render_results(read([folder]))
