@@ -30,12 +30,13 @@ def section(results: Results) -> Section:
         "xlim": (min([0.5, *known]) / 2, 4 * max([2 * ridge, *known])),
         "ylim": (min([1.0, *points["tflops"] / 2]), 2.5 * highest),
     }
+    more = f" The first {MOST_DEVICES} of {len(roofs)} devices are shown." if len(roofs) > MOST_DEVICES else ""
     return Section(
         "Roofline",
         "Roofline",
         "The work that each kernel executes, which may be less than its nominal work. A point near the slope waits for "
         "memory, and one near a flat roof for that unit. Solid roofs were measured on the card; dashed ones are the "
-        "vendor's figures.",
+        f"vendor's figures.{more}",
         [_chart(device, points, *roofs[device], limits) for device in devices],
         needs="GPU results that declare their flops",
     )
