@@ -17,6 +17,7 @@ from workloads.stencil import Stencil, jacobi
 from workloads.stencil.field import Field
 
 STEPS = 20
+REST_S = 0.2
 GRIDS = [
     (512, 512, 512, "fp32"),
     (1024, 1024, 512, "fp32"),
@@ -41,8 +42,10 @@ def time_variants(stencil, copy_bytes_per_s):
     cases = {variant: stencil.prepare(variant, Context()) for variant in ("base", "peak")}
     grid = cupy.empty(stencil.grid.shape, stencil.grid.real)
     Field(stencil.grid, Compiler()).fill(grid, seed=0)
-    runs = {variant: case.run for variant, case in cases.items()}
-    seconds = time_in_turn({**runs, "jacobi": partial(jacobi, grid, stencil.steps)}, rounds=3)
+    # Timed apart, because `peak` reaches the power cap, which holds the clock down for whatever runs next.
+    time.sleep(REST_S)
+    seconds = time_in_turn({"base": cases["base"].run}, rounds=3)
+    seconds |= time_in_turn({"peak": cases["peak"].run, "jacobi": partial(jacobi, grid, stencil.steps)}, rounds=3)
     start = time.perf_counter()
     assert cases["peak"].check().passed
     check_s = time.perf_counter() - start

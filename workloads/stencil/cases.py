@@ -21,7 +21,7 @@ from workloads.stencil.validation import CardChecker, check_on_host, rounding_to
 GRIDS = 3  # the input, the output and a scratch
 HOST_CHECK_BYTES_PER_CELL = 24
 WORTH_TIMING = 1.35  # times the best predicted time
-TIMED_PASSES = 2
+TIMED_PASSES = 4
 NAN_BYTE = 0xFF
 
 

@@ -133,7 +133,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 
     const auto fetch = [&](int z, Stage& stage) {
         if (z < loaded_z.end) route.fetch(stage, pinned(in + corner + z * plane_cells));
-        end_fetch();
+        commit_copies();
     };
 #pragma unroll
     for (int s = 0; s < STAGES - 1; ++s) fetch(loaded_z.begin + s, shared.ring[s]);
@@ -145,7 +145,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
         for (int odd = 0; odd < 2; ++odd) {
             const int z = first_z + odd;
-            await_plane();
+            wait_copies<STAGES - 2>();
+            __barrier_sync(0);  // unlike __syncthreads, it lets warps arrive from different copies of the loop
             fetch(z + STAGES - 1, shared.ring[current]);
             current = current == STAGES - 1 ? 0 : current + 1;
 

@@ -43,12 +43,8 @@ struct Route {
             const Piece* row = pinned(reinterpret_cast<const Piece*>(corner + row_offsets[r]));
 #pragma unroll
             for (int k = 0; k < PIECES; ++k) {
-                if (!bit(loaded_pieces, k)) continue;
-#if __CUDA_ARCH__ >= 800
-                copy_async<sizeof(Piece)>(target + place(r, k) * sizeof(Piece), row + k * LANES);
-#else
-                first_piece(stage)[place(r, k)] = row[k * LANES];
-#endif
+                const unsigned piece = target + place(r, k) * sizeof(Piece);
+                if (bit(loaded_pieces, k)) copy_async<sizeof(Piece)>(piece, row + k * LANES);
             }
         }
     }
@@ -79,19 +75,3 @@ private:
 
     static __device__ int place(int row, int piece) { return row * THREADS * PIECES + piece * LANES; }
 };
-
-// Closes the copies of one plane, even if there were none.
-__device__ void end_fetch() {
-#if __CUDA_ARCH__ >= 800
-    commit_copies();
-#endif
-}
-
-// Waits for the oldest plane in flight, and for the rest of the block. Unlike __syncthreads, this barrier lets warps
-// arrive from different copies of a loop.
-__device__ void await_plane() {
-#if __CUDA_ARCH__ >= 800
-    wait_copies<STAGES - 2>();
-#endif
-    __barrier_sync(0);
-}

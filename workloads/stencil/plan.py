@@ -9,24 +9,31 @@ from workloads.gpu.compiler import Compiler
 from workloads.stencil.grid import Grid
 from workloads.stencil.passes import Block, Schedule, Tile, default_planes
 
-# The tiles for each size of cell and alignment of rows, with the nanoseconds that a wave of them spends on a plane.
-# The times are an H100's; only their ratios matter. The tile of 128 threads fits any card's shared memory.
-SMALL_TILE = Tile(steps=4, lanes=16, rows=4, threads=128, blocks_per_sm=2)
-TILES: Mapping[tuple[int, bool], Mapping[Tile, float]] = {
+
+@dataclass(frozen=True)
+class Pace:
+    """How a tile runs on an H100. Other cards need only be in proportion."""
+
+    plane_ns: float  # for a wave of blocks to take a plane
+    max_chunk: int  # over a longer one, neighbouring blocks drift apart and stop sharing their rims through L2
+
+
+SMALL_TILE = Tile(steps=4, lanes=16, rows=4, threads=128, blocks_per_sm=2)  # fits any card's shared memory
+# By the size of a cell and whether rows are aligned.
+TILES: Mapping[tuple[int, bool], Mapping[Tile, Pace]] = {
     (4, True): {
-        Tile(steps=5, lanes=32, rows=4, threads=256, split=True): 1150,
-        Tile(steps=4, lanes=32, rows=5, threads=256): 1350,
-        Tile(steps=4, lanes=16, rows=5, threads=256): 1550,
-        SMALL_TILE: 1120,
+        Tile(steps=5, lanes=32, rows=4, threads=256, split=True): Pace(1150, 128),
+        Tile(steps=4, lanes=32, rows=5, threads=256): Pace(1320, 128),
+        Tile(steps=4, lanes=16, rows=5, threads=256): Pace(1500, 32),
+        SMALL_TILE: Pace(1100, 64),
     },
-    (4, False): {Tile(steps=4, lanes=16, rows=4, threads=256): 1450, SMALL_TILE: 1250},
-    (8, True): {Tile(steps=4, lanes=32, rows=3, threads=384): 1240, SMALL_TILE: 1010},
-    (8, False): {Tile(steps=4, lanes=16, rows=4, threads=256): 1260, SMALL_TILE: 1070},
+    (4, False): {Tile(steps=4, lanes=16, rows=4, threads=256): Pace(1450, 128), SMALL_TILE: Pace(1250, 80)},
+    (8, True): {Tile(steps=4, lanes=32, rows=3, threads=384): Pace(1240, 128), SMALL_TILE: Pace(1010, 128)},
+    (8, False): {Tile(steps=4, lanes=16, rows=4, threads=256): Pace(1260, 128), SMALL_TILE: Pace(1070, 128)},
 }
-SINGLE_BYTES_PER_NS = 1450  # of the grid, each read and written
-LAUNCH_NS = 8000  # the host's, which no pass can beat
-# Over a longer chunk, neighbouring blocks drift apart and stop sharing their rims through L2.
-MAX_CHUNK = {16: 64, 32: 128}  # by lanes
+# Bytes of the grid that memory lets a multiprocessor read and write in a nanosecond.
+SINGLE_BYTES_PER_NS, FUSED_BYTES_PER_NS = 11.0, 8.9
+LAUNCH_NS = 9000  # the host's, which no pass can beat
 MAX_FUSED_NX = 1 << 24  # offsets within a tile have 32 bits
 BLOCK_THREADS, MAX_BLOCK_Z = 256, 64
 
@@ -69,16 +76,16 @@ Plan = tuple[Leg, ...]  # the full passes, then one for the steps that are left 
 
 def plans(grid: Grid, steps: int, card: Card) -> list[Plan]:
     """A plan for each tile that suits the card, and one of single steps; the most promising first."""
-    found: list[Plan] = [(_single(grid, steps),)]
-    for tile, plane_ns in TILES[grid.itemsize, grid.is_aligned].items():
+    found: list[Plan] = [(_single(grid, card, steps),)]
+    for tile, pace in TILES[grid.itemsize, grid.is_aligned].items():
         if tile.shared_bytes > card.shared_bytes or grid.nx > MAX_FUSED_NX:
             continue
         passes, rest = divmod(steps, tile.steps)
-        legs = [_fused(grid, card, tile, plane_ns, passes)] if passes else []
+        legs = [_fused(grid, card, tile, pace, passes)] if passes else []
         if rest == 1:
-            legs.append(_single(grid, 1))
+            legs.append(_single(grid, card, 1))
         elif rest:
-            legs.append(_fused(grid, card, dataclasses.replace(tile, steps=rest, split=False), plane_ns, 1))
+            legs.append(_fused(grid, card, dataclasses.replace(tile, steps=rest, split=False), pace, 1))
         found.append(tuple(legs))
     return sorted(dict.fromkeys(found), key=predicted_ns)
 
@@ -97,26 +104,28 @@ def schedule_of(plan: Plan, grid: Grid, compiler: Compiler) -> Schedule:
     ]
 
 
-def _single(grid: Grid, passes: int) -> Leg:
+def _single(grid: Grid, card: Card, passes: int) -> Leg:
     """With a block that is no wider or taller than a thin grid needs."""
     x = min(_power_of_two(grid.nx // grid.aligned_cells), 32)
     y = min(_power_of_two(grid.ny), BLOCK_THREADS // x)
     z = min(BLOCK_THREADS // (x * y), MAX_BLOCK_Z, _power_of_two(grid.nz // 2))
     block = Block(x, y, z, default_planes(grid))
     covered_bytes = math.prod(block.counts(grid)) * x * y * z * block.planes * grid.aligned_cells * grid.itemsize
-    return Leg(block, 0, passes, covered_bytes / SINGLE_BYTES_PER_NS)
+    return Leg(block, 0, passes, covered_bytes / (SINGLE_BYTES_PER_NS * card.multiprocessors))
 
 
-def _fused(grid: Grid, card: Card, tile: Tile, plane_ns: float, passes: int) -> Leg:
+def _fused(grid: Grid, card: Card, tile: Tile, pace: Pace, passes: int) -> Leg:
     """With the chunk that wastes least: short ones repeat planes, and long ones leave the last wave half empty."""
     slots = card.multiprocessors * min(tile.blocks_per_sm, card.shared_bytes // tile.shared_bytes)
     tiles = math.prod(tile.counts(grid))
 
     def planes_in_turn(chunk: int) -> int:
-        return math.ceil(tiles * math.ceil(grid.nz / chunk) / slots) * (chunk + 2 * tile.steps)
+        waves = math.ceil(tiles * math.ceil(grid.nz / chunk) / slots)
+        return waves * (min(chunk + tile.steps, grid.nz) + tile.steps)
 
-    chunk = min(range(1, min(grid.nz, MAX_CHUNK[tile.lanes]) + 1), key=planes_in_turn)
-    return Leg(tile, chunk, passes, planes_in_turn(chunk) * plane_ns)
+    chunk = min(range(1, min(grid.nz, pace.max_chunk) + 1), key=planes_in_turn)
+    memory_ns = grid.nbytes / (FUSED_BYTES_PER_NS * card.multiprocessors)
+    return Leg(tile, chunk, passes, max(planes_in_turn(chunk) * pace.plane_ns, memory_ns))
 
 
 def _power_of_two(at_least: int) -> int:

@@ -30,6 +30,7 @@ class Problem:
     def executed(self, moved_bytes: int, l2_bytes: int) -> dict[Ceiling, float]:
         """The least that a run asks of each unit, if its kernels read and write `moved_bytes`."""
         work: dict[Ceiling, float] = {"fp32" if self.grid.itemsize == 4 else "fp64": FLOPS_PER_UPDATE * self.updates}
-        if self.grid.nbytes <= l2_bytes:  # after the first read, it need not leave the cache
+        if 2 * self.grid.nbytes <= l2_bytes:  # after the first read, no pass need leave the cache
             return {"copy": self.grid.nbytes, "l2": moved_bytes / 2, **work}
-        return {"copy": moved_bytes - l2_bytes, **work}  # the last writes may still be in the cache
+        # The last writes may still be in the cache.
+        return {"copy": max(moved_bytes - l2_bytes, self.grid.nbytes), **work}

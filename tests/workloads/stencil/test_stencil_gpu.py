@@ -80,7 +80,7 @@ def test_infinities_and_signed_zeros_spread_no_further_than_in_base(cupy, nx):
         assert result(cupy, grid, plan.schedule_of(legs, grid, Compiler()), source).tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("block", [Block(1, 1, 1, 1), Block(7, 5, 3, 3), Block(256, 4, 1, 2), Block(4, 2, 64, 16)])
+@pytest.mark.parametrize("block", [Block(1, 1, 1, 1), Block(7, 5, 3, 3), Block(256, 4, 1, 2), Block(2, 2, 64, 16)])
 def test_the_shape_of_bases_block_does_not_change_its_result(cupy, block):
     grid = Grid(1028, 600, 7, 4)  # a plane has two bands
     source = noise(grid)
