@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from workloads.ft_sgemm import fault_counts, matmul
+from workloads.ft_sgemm.validation import relative_errors
+
+cupy = pytest.importorskip("cupy")
+pytestmark = pytest.mark.gpu
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def product(a, b):
+    result = matmul(cupy.asarray(a), cupy.asarray(b)).get()
+    assert fault_counts().detected == 0
+    return result
+
+
+def error(result, a, b):
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    return relative_errors(result, a @ b, abs(a) @ abs(b)).max()
+
+
+def test_small_integers_multiply_exactly():
+    a, b = np.rint(20 * normal(150, 1700)), np.rint(20 * normal(1700, 90))
+    assert np.array_equal(product(a, b), a @ b)
+
+
+A, B = normal(200, 1100), normal(1100, 160)  # long enough for the tensor cores
+EVEN = np.arange(len(B)) % 2 == 0
+AWKWARD = {
+    "constant": (np.full_like(A, 0.1), np.full_like(B, 0.7), True),
+    "zeros": (np.zeros_like(A), B, True),
+    "rectified": (np.maximum(A, 0), B, True),
+    "cancelling": (np.hstack([A, A]), np.vstack([B, -B]), True),
+    "rows of every size": (A * np.logspace(-20, 20, 200, dtype=np.float32)[:, None], B, True),
+    "one element is 1e-30": (np.where(A[3, 4] == A, np.float32(1e-30), A), B, True),
+    "tiny elements are all that B keeps": (np.where(EVEN, A, A * np.float32(1e-9)), B * ~EVEN[:, None], False),
+    "subnormal": (A * np.float32(1e-41), B * np.float32(1e30), False),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_data_is_accurate_and_raises_no_alarm(name):
+    a, b, is_fast = AWKWARD[name]
+    slow_before = fault_counts().slow_products
+    assert error(product(a, b), a, b) < 2e-6
+    assert (fault_counts().slow_products == slow_before) == is_fast
+
+
+def test_nan_and_infinity_propagate_and_are_not_faults():
+    a, b = A.copy(), B.copy()
+    a[3, 5], a[70, 9], b[11, 100], b[9, 20] = np.nan, np.inf, -np.inf, 0
+    with np.errstate(invalid="ignore"):
+        expected = np.einsum("ik,kj", a.astype(np.float64), b.astype(np.float64))
+    np.testing.assert_allclose(product(a, b), expected, atol=1e-4)
+
+
+def test_views_and_unaligned_arrays_give_the_same_product():
+    a, b = cupy.asarray(A.T.copy()).T, cupy.asarray(np.append(np.float32(0), B))[1:].reshape(B.shape)
+    out = cupy.empty(1 + 200 * 160, np.float32)[1:].reshape(200, 160)
+    assert matmul(a, b, out=out) is out
+    assert np.array_equal(out.get(), product(A, B))
+
+
+def test_alpha_and_beta_update_out_on_the_current_stream():
+    old = normal(200, 160)
+    with cupy.cuda.Stream(non_blocking=True):
+        result = matmul(cupy.asarray(A), cupy.asarray(B), out=cupy.asarray(old), alpha=2, beta=-3).get()
+    np.testing.assert_allclose(result, 2 * A @ B - 3 * old, atol=1e-3)
+
+
+def test_empty_sums_are_zero():
+    assert np.array_equal(product(normal(3, 0), normal(0, 2)), np.zeros((3, 2)))
+    assert product(normal(0, 3), normal(3, 2)).shape == (0, 2)
+
+
+def test_misuse_is_refused_by_name():
+    square = cupy.zeros((4, 4), np.float32)
+    for words, arguments, options in [
+        ("a must be a CuPy array", (A, square), {}),
+        ("b must be float32", (square, cupy.zeros((4, 4))), {}),
+        ("two dimensions", (square[0], square), {}),
+        ("must have 4 rows", (square, square[:3]), {}),
+        ("give out too", (square, square), {"beta": 1}),
+        ("C-contiguous", (square, square), {"out": cupy.zeros((4, 4), np.float32).T}),
+        ("shares memory", (square, square), {"out": square}),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            matmul(*arguments, **options)

@@ -1,0 +1,77 @@
+// What both GEMM kernels share about C = alpha A B + beta C. All three matrices are row-major and dense.
+#pragma once
+
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+template <int COUNT>
+struct alignas(4 * COUNT) Floats {
+    float at[COUNT];
+};
+
+struct Place {
+    int row, column;
+};
+
+// The tile that comes `index`th. Tiles are taken down a band of BAND rows before moving right, so that those in flight
+// together form a square and share their operands in L2.
+template <int BAND>
+__device__ __forceinline__ Place tile_in_order(int index, int rows, int columns) {
+    const int top = index / (BAND * columns) * BAND;
+    const int height = min(BAND, rows - top);
+    const int within = index - top * columns;
+    return {top + within % height, within / height};
+}
+
+struct Output {
+    float* c;
+    int m, n;
+    float alpha, beta;
+
+    // Writes a thread's elements of A B, as far as they lie inside C. `place(i)` is where element i belongs, and each
+    // WIDTH of them are neighbours, aligned for one access. All of C's old values are asked for before any store, which
+    // could alias them; with beta = 0 none is read.
+    template <int WIDTH, int COUNT, class PlaceOf>
+    __device__ __forceinline__ void store(float (&values)[COUNT], PlaceOf place) const {
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) values[i] *= alpha;
+        if (beta != 0) {
+#pragma unroll
+            for (int i = 0; i < COUNT; i += WIDTH) {
+                const Floats<WIDTH> old = inside(place(i)) ? at<WIDTH>(place(i)) : Floats<WIDTH>{};
+#pragma unroll
+                for (int j = 0; j < WIDTH; ++j) values[i + j] = fmaf(beta, old.at[j], values[i + j]);
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < COUNT; i += WIDTH) {
+            Floats<WIDTH> run;
+#pragma unroll
+            for (int j = 0; j < WIDTH; ++j) run.at[j] = values[i + j];
+            if (inside(place(i))) at<WIDTH>(place(i)) = run;
+        }
+    }
+
+  private:
+    __device__ __forceinline__ bool inside(Place place) const { return place.row < m && place.column < n; }
+
+    template <int WIDTH>
+    __device__ __forceinline__ Floats<WIDTH>& at(Place place) const {
+        return *reinterpret_cast<Floats<WIDTH>*>(c + (long long)place.row * n + place.column);
+    }
+};
+
+// What the split pass saw of A and B, and so whether two FP16 parts hold them. The terms are those of split.cu.
+struct Survey {
+    int most_weak[2];  // in any row of A, and in any column of B
+    int shortest_k;    // of any slice
+    int most_tiny;     // in any strip
+    int wild;          // a NaN, an infinity, or a line too large or too small to scale
+
+    // A tiny element adds at most 2^-25 * 2^15 to a scaled dot product. Every row meets every column in at least
+    // `overlap` places where neither is weak, and each adds 2^16 or more to |A| |B|. So if tiny elements are no more
+    // than those places, they cost under 2^-25 of |A| |B|.
+    __device__ __forceinline__ bool fits_fp16() const {
+        const int overlap = max(0, shortest_k - most_weak[0] - most_weak[1]);
+        return !wild && most_tiny <= overlap;
+    }
+};

@@ -1,0 +1,53 @@
+"""The product that every variant computes: C = alpha A B + beta C, in row-major FP32."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+UNIT_ROUNDOFF = 2.0**-24
+LONGEST_SIDE = 1 << 22  # lets kernels index within a tile's rows by 32 bits
+
+Array = Any  # NumPy's or CuPy's
+Multiply = Callable[[Array, Array, Array, float, float], None]  # queues the product of (a, b, c, alpha, beta)
+
+
+class Shape(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k
+
+
+@dataclass(frozen=True)
+class Operands:
+    a: Array
+    b: Array
+    c: Array  # before the product; None if beta is 0
+    alpha: float
+    beta: float
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.a.shape[0], self.b.shape[1], self.a.shape[1])
+
+    def empty_result(self) -> Array:
+        return np.empty_like(self.a, order="C", shape=self.shape[:2])  # NumPy hands a CuPy array on to CuPy
+
+    def restore(self, result: Array) -> None:
+        """Give `result` the old C or, if that is not to be read, NaN."""
+        if isinstance(result, np.ndarray):
+            result[...] = np.nan if self.c is None else self.c
+        elif self.c is None:
+            result.data.memset_async(0xFF, result.nbytes)
+        else:
+            result.data.copy_from_device_async(self.c.data, result.nbytes)
+
+
+def pieces(length: int, size: int) -> int:
+    """How many pieces of `size` cover `length`."""
+    return -(-length // size)

@@ -1,0 +1,85 @@
+"""Build each variant's product for given operands."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from workloads.contract import Ceiling, Scalar
+from workloads.ft_sgemm.faults import Counters, FaultCounts, Faults, Protection
+from workloads.ft_sgemm.product import Multiply, Operands, Shape
+from workloads.ft_sgemm.reference import ReferenceProduct
+from workloads.ft_sgemm.tensor import TensorProduct, full_range_tile, peak_product
+from workloads.ft_sgemm.tiled import TILES, TiledProduct, TileName
+from workloads.ft_sgemm.unfused import UnfusedProduct
+from workloads.ft_sgemm.vendor import cublas_sgemm
+from workloads.gpu.compiler import Compiler
+from workloads.gpu.stopwatch import fastest
+
+UNPROTECTED = ("vendor", "plain")
+
+
+@dataclass(frozen=True)
+class Variant:
+    multiply: Multiply
+    counts: Callable[[], FaultCounts]  # of all its runs so far
+    executed: Mapping[Ceiling, float] = field(default_factory=dict)
+    choices: Mapping[str, Scalar] = field(default_factory=dict)
+
+
+def build(
+    name: str,
+    operands: Operands,
+    compiler: Compiler,
+    *,
+    protect: bool = True,
+    faults: Faults | None = None,
+    tile: TileName | None = None,
+) -> Variant:
+    protect = protect and name not in UNPROTECTED
+    if name == "reference":
+        reference = ReferenceProduct(protect, faults)
+        return Variant(reference, reference.counts)
+
+    shape, protection = operands.shape, Protection(Counters(), protect, faults)
+    counts = protection.counters.read
+    if name == "peak":
+        return _peak(operands, compiler, protection)
+    if name in ("plain", "base"):
+        tile = tile or _fastest_tile(operands, compiler, protection)
+        executed: dict[Ceiling, float] = {"fp32": TILES[tile].executed_flops(shape, protect)}
+        return Variant(TiledProduct(shape, TILES[tile], compiler, protection), counts, executed, {"tile": tile})
+    only_cublas = not protect and faults is None
+    return Variant(
+        cublas_sgemm if only_cublas else UnfusedProduct(shape, compiler, protection), counts, {"fp32": shape.flops}
+    )
+
+
+def _peak(operands: Operands, compiler: Compiler, protection: Protection) -> Variant:
+    product, counts = peak_product(operands.shape, compiler, protection), protection.counters.read
+    _trial(product, operands, operands.empty_result())()
+    if isinstance(product, TensorProduct) and not counts().slow_products:
+        choices: dict[str, Scalar] = {"path": "fp16_split", "slices": product.layout.slices}
+        return Variant(product, counts, {"fp16_tensor": product.layout.executed_flops}, choices)
+    flops = full_range_tile(operands.shape).executed_flops(operands.shape, protection.enabled)
+    return Variant(product, counts, {"fp32": flops}, {"path": "fp32"})
+
+
+def candidate_tiles(shape: Shape, multiprocessors: int) -> list[TileName]:
+    """The two smallest cannot win once a larger one fills the card, and would take longest to time."""
+    fills_card = TILES["large"].blocks(shape) >= 2 * multiprocessors and min(shape.m, shape.n) > 32
+    return [name for name in TILES if not (fills_card and name in ("small", "medium"))]
+
+
+def _fastest_tile(operands: Operands, compiler: Compiler, protection: Protection) -> TileName:
+    import cupy
+
+    shape, clean, scratch = operands.shape, dataclasses.replace(protection, faults=None), operands.empty_result()
+    names = candidate_tiles(shape, cupy.cuda.Device().attributes["MultiProcessorCount"])
+    return fastest(
+        {name: _trial(TiledProduct(shape, TILES[name], compiler, clean), operands, scratch) for name in names}
+    )
+
+
+def _trial(multiply: Multiply, operands: Operands, scratch: object) -> Callable[[], None]:
+    return functools.partial(multiply, operands.a, operands.b, scratch, 1, 0)
