@@ -20,7 +20,9 @@ ROW = re.compile(
 ROW_START = re.compile(r"[0-9]+( [0-9]+){3} [0-9]")
 # The letter in the program's name → flops in a multiply-add, and the unit round-off. The tolerance is three of those.
 PRECISIONS = {"s": (2, 2.0**-24), "d": (2, 2.0**-53), "c": (8, 2.0**-24), "z": (8, 2.0**-53), "h": (2, 2.0**-10)}
-OPERATIONS = {"No transpose": "none", "Transpose": "transpose", "Conjugate transpose": "conjugate"}
+OPERATIONS = {"Transpose": "T", "Conjugate transpose": "C"}
+# Fixed in the program, and not printed. As a setting, it shows in any pair whose other side had another.
+COMPLEX_BETA, REAL_BETA = "-0.48+0.38i", -0.48
 SAME_ERROR = 0.02  # errors are printed to three digits
 
 
@@ -91,6 +93,7 @@ def _row(found: re.Match[str], precision: str, operations: dict[str, Scalar]) ->
                 workload=f"{precision}gemm",
                 variant=variant,
                 problem={"batch": batch, "m": m, "n": n, "k": k, **operations},
+                settings={"beta": COMPLEX_BETA if precision in "cz" else REAL_BETA},
                 seconds=seconds,
                 metrics={"gflops": Metric(value=gflop / seconds, unit="GFLOP/s")},
                 evidence=" ".join(filter(None, found.groups())),

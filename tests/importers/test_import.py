@@ -1,4 +1,6 @@
+import contextlib
 import json
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,43 @@ def test_imported_results_are_rows_like_any_others(tmp_path):
     good, bad = json.loads(rackbench("results", "workload=minibude", "--format", "json", cwd=tmp_path).stdout)
     assert (good["status"], good["imported_from"], good["ginteractions_per_s"]) == ("ok", "minibude", 0.5)
     assert (bad["status"], bad["ginteractions_per_s"]) == ("invalid", None)
+
+
+@pytest.mark.parametrize(
+    ("log", "change", "words"),
+    [
+        ("ft_sgemm", ("", ""), ["workload=ft_sgemm", "workload.n=1000", "workload.beta=-1.5"]),
+        ("magma", ("", ""), ["workload=zgemm", "workload.n=50", "workload.batch=100"]),
+        (
+            "magma",
+            ("transA = No transpose", "transA = Conjugate transpose"),
+            ["workload=zgemm", "workload.n=50", "workload.batch=100", "workload.op_a=C"],
+        ),
+        (
+            "minibude",
+            ("tiny", "generated"),
+            [
+                "workload=minibude",
+                "workload.generated_protein=100",
+                "workload.generated_ligand=10",
+                "workload.poses=1000",
+            ],
+        ),
+    ],
+)
+def test_an_imported_problem_and_its_rate_are_named_as_our_own(tmp_path, log, change, words):
+    (tmp_path / "log").write_text((LOGS / f"{log}.log").read_text().replace(*change))
+    import_logs([tmp_path / "log"], root=tmp_path / "runs")
+    rackbench("run", *words, "device=cpu", "tracking=none", "measure.min_samples=1", "measure.budget_s=0", cwd=tmp_path)
+    rows = load(runs=tmp_path / "runs").ok
+    theirs, ours = (rows[rows["partition"] == name].iloc[0] for name in ("imported", "local"))
+    assert [*theirs[["workload", "problem", "metric", "unit"]]] == [*ours[["workload", "problem", "metric", "unit"]]]
+    assert theirs["value"] * theirs["seconds"] == pytest.approx(ours["value"] * ours["seconds"])
+
+
+def test_an_import_lands_in_mlflow_once(tmp_path):
+    for _ in range(2):
+        rackbench("import", LOGS / "minibude.log", cwd=tmp_path)
+    with contextlib.closing(sqlite3.connect(tmp_path / "mlflow.db")) as store:
+        runs = store.execute("select status from runs where name like '%minibude%'").fetchall()
+    assert sorted(runs) == [("FAILED",), ("FINISHED",)]
