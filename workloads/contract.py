@@ -6,6 +6,7 @@ sweep is submitted, on a machine that may have no GPU, so its module imports CuP
 
 import dataclasses
 import hashlib
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,10 +38,6 @@ class BadInput(ValueError):
 
 class RunFailed(RuntimeError):
     """The point cannot give a result, for a reason that the message states in full."""
-
-    def __init__(self, message: str, output: str = "") -> None:
-        super().__init__(message)
-        self.output = output
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,6 @@ class Readings:
 
     metrics: Mapping[str, Metric]
     check: Check
-    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -153,3 +149,11 @@ def fingerprint(*buffers: Any) -> str:
     for buffer in buffers:
         digest.update(buffer)
     return digest.hexdigest()[:16]
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, to follow its name in a message."""
+    if status >= 0:
+        return f"ended with exit status {status}"
+    names = {member.value: member.name for member in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"

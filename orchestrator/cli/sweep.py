@@ -1,5 +1,157 @@
 """Commands that start and look after a sweep: run, status, resume, cancel, sync, ui."""
 
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from orchestrator.errors import UserError
+
+if TYPE_CHECKING:
+    from orchestrator.records.store import SweepFolder
+
 commands = typer.Typer()
+SweepName = Annotated[str | None, typer.Argument(metavar="[SWEEP]", help="Its name or folder; by default the latest.")]
+
+
+class Part(StrEnum):
+    job = "job"
+    hydra = "hydra"
+    all = "all"
+
+
+class StatusFormat(StrEnum):
+    table = "table"
+    json = "json"
+
+
+@commands.command()
+def run(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Hydra overrides.")] = None,
+    multirun: Annotated[bool, typer.Option("--multirun", "-m", help="Optional: every run is a sweep.")] = False,
+    cfg: Annotated[Part | None, typer.Option("--cfg", "-c", help="Show the composed config, and run nothing.")] = None,
+    resolve: Annotated[bool, typer.Option("--resolve", help="With --cfg: resolve interpolations.")] = False,
+    config_dir: Annotated[
+        Path | None, typer.Option("--config-dir", "-cd", help="A folder of configs that wins over ./conf.")
+    ] = None,
+    config_name: Annotated[str, typer.Option("--config-name", "-cn", help="The primary config.")] = "rackbench",
+) -> None:
+    """Run a sweep: every workload on this machine, unless told otherwise.
+
+    \b
+      rackbench run workload=minibude,stencil variant=base,peak partition=a100,h100
+      rackbench run workload=zgemm 'workload.n=range(32,513,32)' repeats=5
+      rackbench run suite=full partition=h100 nodes=each detach=true
+
+    `--cfg job` shows every setting, and `dry_run=true` the points and batch scripts.
+    """
+    from orchestrator.cli import running
+    from orchestrator.launch.compose import Composer
+    from orchestrator.launch.expand import as_yaml
+
+    composer = Composer(Path.cwd(), config_dir, config_name)
+    if cfg:
+        print("---\n".join(as_yaml(words or [], composer, cfg.value, resolve=resolve)), end="")
+        return
+    folder, planned = running.plan_here([words or []], composer)
+    if planned.settings.dry_run:
+        running.show_dry_run(folder, planned)
+        return
+    running.begin(folder, planned)
+    if planned.settings.detach:
+        running.say_detached(folder)
+    else:
+        running.wait_and_report(folder, planned.plan)
+
+
+@commands.command()
+def status(
+    sweep: SweepName = None,
+    form: Annotated[StatusFormat, typer.Option("--format", "-f", help="How to write the answer.")] = StatusFormat.table,
+) -> None:
+    """Show each point of a sweep, and why its job waits."""
+    from orchestrator.cli.status import print_status
+
+    raise typer.Exit(0 if print_status(_own_sweep(sweep), as_json=form is StatusFormat.json) else 1)
+
+
+@commands.command()
+def resume(
+    sweep: SweepName = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Run the failed points again too.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Return after submitting.")] = False,
+) -> None:
+    """Run the points that have no outcome, from the stored plan, and follow the sweep to its end."""
+    from orchestrator.cli import running
+    from orchestrator.cli.progress import count
+    from orchestrator.launch import life
+
+    folder = _own_sweep(sweep)
+    plan = folder.plan()
+    running.say(f"Sweep {folder.name}: submitted {count(life.resume(folder, plan, failed=failed), 'point')}")
+    if detach:
+        running.say_detached(folder)
+    else:
+        running.wait_and_report(folder, plan)
+
+
+@commands.command()
+def cancel(sweep: SweepName = None) -> None:
+    """Stop a sweep's jobs, and keep what has finished."""
+    from orchestrator.cli.progress import count
+    from orchestrator.launch import life
+
+    folder = _own_sweep(sweep)
+    plan = folder.plan()
+    jobs = life.cancel(folder, plan)
+    kept = f"{len(folder.outcomes()):,} of {count(len(plan.points), 'point')}"
+    print(f"Sweep {folder.name}: cancelled {count(jobs, 'job')}; {kept} had finished.")
+
+
+@commands.command()
+def sync(
+    sweep: SweepName = None,
+    everything: Annotated[bool, typer.Option("--all", help="Copy every sweep.")] = False,
+    pull: Annotated[bool, typer.Option("--pull", help="Fetch others' records from MLflow instead.")] = False,
+) -> None:
+    """Copy a sweep's records to MLflow, without duplicates.
+
+    The store is MLFLOW_TRACKING_URI, else ./mlflow.db.
+    """
+    from orchestrator.cli.progress import count
+    from orchestrator.cli.tracking import copy_now
+    from orchestrator.records import mlflow_pull, store
+    from orchestrator.records.mlflow_store import opened_store, tracking_uri
+    from orchestrator.records.secrets import scrub
+
+    if sum([sweep is not None, everything, pull]) > 1:
+        raise UserError("give one of SWEEP, --all and --pull")
+    if pull:
+        with opened_store() as opened:
+            gained = mlflow_pull.pull(opened, store.RUNS)
+        print(f"Fetched {count(sum(gained.values()), 'record')} of {count(len(gained), 'sweep')} into {store.RUNS}/.")
+    else:
+        written = copy_now(store.sweeps() if everything else [store.find_sweep(sweep)])
+        print(f"Copied {count(written, 'run')} to {scrub(tracking_uri())}.")
+
+
+@commands.command()
+def ui(
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 5000, or a free one.")] = None,
+) -> None:
+    """Open MLflow's web interface on loopback."""
+    from orchestrator.cli.ui import serve
+
+    serve(port)
+
+
+def _own_sweep(name: str | None) -> "SweepFolder":
+    """Imported and pulled sweeps have no jobs, so they are never the latest here."""
+    from orchestrator.records.store import find_sweep, sweeps
+
+    if name in (None, "latest"):
+        for folder in reversed(sweeps()):
+            if folder.plan().workdir:
+                return folder
+    return find_sweep(name)

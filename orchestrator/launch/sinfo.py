@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from orchestrator.errors import UserError
-from orchestrator.launch.slurm_cli import SlurmError, call
+from orchestrator.slurm_cli import SlurmError, call
 
 NODE_FORMAT = "%N|%R|%a|%T|%c|%G|%f|%E"  # the reason comes last, as it may hold a "|"
 MOST_HOSTS = 100_000

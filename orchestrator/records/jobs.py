@@ -5,15 +5,17 @@ jobs/NAME.activity   the worker: that it is alive, and at which point
 jobs/NAME.closed     the submitter: that the job is over; a worker that finds it stops
 """
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
 
-from orchestrator.records.schema import Stored
+from orchestrator.records.schema import Outcome, Point, Record, Stored
 from orchestrator.records.store import SweepFolder, write_whole
 
+STARTED_AT = "RACKBENCH_JOB_STARTED_AT"  # set by a batch script's first line, since set-up lines use time too
 T = TypeVar("T")
 
 
@@ -55,6 +57,9 @@ class Closing(Stored, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class JobFiles:
+    """A worker writes its activity and then looks for a closing; whoever closes a job does so and then looks for
+    activity. So a worker that starts late is either seen, or sees that it is not wanted."""
+
     sweep: SweepFolder
     name: str
 
@@ -93,3 +98,15 @@ def jobs_of(sweep: SweepFolder, *, only_open: bool = False) -> list[Job]:
     if only_open:
         names -= {path.stem for path in folder.glob("*.closed")}
     return [JobFiles(sweep, name).job() for name in sorted(names, key=int)]
+
+
+def record_id(sweep: str, writer: str, index: int) -> str:
+    return f"{sweep}/{writer}/{index}"
+
+
+def bare_record(sweep: str, writer: str, point: Point, status: Outcome, message: str = "") -> Record:
+    now = time.time()
+    identity = record_id(sweep, writer, point.index)
+    return Record(
+        id=identity, sweep=sweep, point=point, status=status, message=message, started_at=now, finished_at=now
+    )

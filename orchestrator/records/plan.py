@@ -1,6 +1,8 @@
 """What a sweep was asked to do, and the jobs that were submitted for it."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from orchestrator.records.schema import FORMAT, Point, Stored
 
@@ -17,15 +19,15 @@ class Partition(Stored, frozen=True, kw_only=True):
     constraint: str | None = None
     gres: str | None = "gpu:1"
     exclusive: bool = False
-    time_min: int = 30
+    time_min: Annotated[int, Meta(ge=1)] = 30
     memory: str | None = None
-    cpus: int = 4
+    cpus: Annotated[int, Meta(ge=1)] = 4
     setup: tuple[str, ...] = ()
     python: str | None = None
     sbatch_args: tuple[str, ...] = ()
     srun_args: tuple[str, ...] = ()
     gpu_model: str | None = None  # whole words of the driver's name for the card: "H100", "A100-SXM4-80GB"
-    max_jobs: int = 4
+    max_jobs: Annotated[int, Meta(ge=1)] = 4
 
 
 class Pivot(Stored, frozen=True, kw_only=True):

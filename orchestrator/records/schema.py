@@ -53,6 +53,11 @@ class Point(Stored, frozen=True, kw_only=True):
     nodes: int = 1  # for a program that starts through srun
     ranks_per_node: int | None = None
 
+    @property
+    def process(self) -> tuple[int, str, int]:
+        """The points of a job that agree in this share a process."""
+        return self.repeat, self.device, self.gpu_slot or 0
+
 
 class Origin(Stored, frozen=True, kw_only=True):
     node: str = ""

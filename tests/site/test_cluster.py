@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, rackbench, sample
 
 from orchestrator.launch import sinfo
-from orchestrator.launch.slurm_cli import SlurmError, call
+from orchestrator.slurm_cli import SlurmError, call
 
 pytestmark = pytest.mark.slurm
 

@@ -6,7 +6,7 @@ from support import sample
 
 from orchestrator.errors import UserError
 from orchestrator.launch import sinfo
-from orchestrator.launch.slurm_cli import SlurmError, call
+from orchestrator.slurm_cli import SlurmError, call
 
 
 def node(state="idle", reason="none", gres="(null)"):

@@ -94,7 +94,9 @@ def _cpu(listed: dict[str, Any]) -> dict[str, Any]:
     for name in sorted({*listed["caches"], *shapes}):
         known = {key: value for key, value in shapes.get(name, {}).items() if value is not None}
         caches[name] = dict.fromkeys(CACHE_KEYS) | listed["caches"].get(name, {}) | known  # lscpu rounds its sizes
-    return listed | {"caches": caches, "mitigations": listed["mitigations"] or linux.mitigations()} | linux.cpu_settings()
+    return (
+        listed | {"caches": caches, "mitigations": listed["mitigations"] or linux.mitigations()} | linux.cpu_settings()
+    )
 
 
 def _file_system(df_output: str) -> dict[str, Any]:

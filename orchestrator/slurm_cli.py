@@ -18,12 +18,19 @@ class SlurmError(UserError):
 
 def call(*argv: str, timeout_s: float = TIMEOUT_S) -> str:
     """What a Slurm program prints on standard output."""
+    done = run(*argv, timeout_s=timeout_s)
+    if done.returncode:
+        raise SlurmError(f"{argv[0]}: {complaint(done)}")
+    return done.stdout
+
+
+def run(*argv: str, stdin: str = "", timeout_s: float = TIMEOUT_S) -> subprocess.CompletedProcess[str]:
     program = argv[0]
     try:
-        done = subprocess.run(
+        return subprocess.run(
             argv,
             env={name: value for name, value in os.environ.items() if not name.startswith(PREFERENCES)},
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -35,13 +42,10 @@ def call(*argv: str, timeout_s: float = TIMEOUT_S) -> str:
         raise SlurmError(f"{program} gave no answer in {timeout_s:g} s: Slurm is busy or down") from None
     except OSError as error:
         raise SlurmError(f"{program} could not be started: {error.strerror}") from None
-    if done.returncode:
-        complaint = _one_line(done.stderr or done.stdout, program) or f"exit status {done.returncode}"
-        raise SlurmError(f"{program}: {complaint}")
-    return done.stdout
 
 
-def _one_line(text: str, program: str) -> str:
-    prefix = re.compile(rf"^({re.escape(program)}: )?((error|fatal): )?")
-    lines = (prefix.sub("", line.strip()) for line in text.splitlines())
-    return "; ".join(dict.fromkeys(filter(None, lines)))
+def complaint(done: subprocess.CompletedProcess[str]) -> str:
+    """Why a program refused, in one line."""
+    prefix = re.compile(rf"^({re.escape(done.args[0])}: )?((error|fatal): )?")
+    lines = (prefix.sub("", line.strip()) for line in (done.stderr or done.stdout).splitlines())
+    return "; ".join(dict.fromkeys(filter(None, lines))) or f"exit status {done.returncode}"

@@ -1,0 +1,2 @@
+executor: local
+gres: null

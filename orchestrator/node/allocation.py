@@ -1,0 +1,79 @@
+"""What this job was given: its time, its GPUs and its CPUs."""
+
+import itertools
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable
+
+from orchestrator.node.card import GpuUnusable, VisibleGpu, visible_gpus
+from orchestrator.records.jobs import STARTED_AT, Request
+from orchestrator.records.plan import Partition
+from orchestrator.records.schema import Point
+from orchestrator.slurm_cli import SlurmError, call
+
+WIND_DOWN_S = 5  # to stop the child and requeue
+
+
+def job_id() -> str:
+    if "SLURM_ARRAY_JOB_ID" in os.environ:
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return os.environ["SLURM_JOB_ID"]
+
+
+def ends_at(partition: Partition) -> float:
+    return float(os.environ.get(STARTED_AT) or time.time()) + 60 * partition.time_min - WIND_DOWN_S
+
+
+def requeue() -> None:
+    """If Slurm refuses, the job just ends, and `run` or `resume` submits the rest."""
+    try:
+        call("scontrol", "requeue", job_id())
+    except SlurmError as error:
+        print(f"not requeued: {error}", file=sys.stderr)
+
+
+def is_shared(node: str) -> bool | None:
+    """Whether Slurm shows another job running on the node."""
+    try:
+        running = call("squeue", "--noheader", "--all", "--states=R", f"--nodelist={node}", "--format=%A", timeout_s=5)
+    except SlurmError:
+        return None
+    return bool(set(running.split()) - {os.environ["SLURM_JOB_ID"]})
+
+
+def launcher(partition: Partition, request: Request) -> tuple[str, ...]:
+    if request.ranks_per_node is None:
+        return ()
+    shape = f"--nodes={request.nodes}", f"--ntasks-per-node={request.ranks_per_node}"
+    return "srun", *shape, f"--cpus-per-task={partition.cpus}", "--kill-on-bad-exit", *partition.srun_args
+
+
+def gpus_for(point: Point, partition: Partition) -> list[VisibleGpu]:
+    """The cards that the point may run on."""
+    gpus = visible_gpus()
+    if point.gpu_slot is not None:
+        if point.gpu_slot >= len(gpus):
+            raise GpuUnusable(f"GPU {point.gpu_slot} is missing: the job sees {len(gpus)}")
+        gpus = [gpus[point.gpu_slot]]
+    expected = partition.gpu_model
+    if matching := [gpu for gpu in gpus if expected is None or is_model(gpu.model, expected)]:
+        return matching
+    raise GpuUnusable(f'the GPU is "{gpus[0].model}", but partition {partition.name} declares gpu_model "{expected}"')
+
+
+def is_model(name: str, expected: str) -> bool:
+    """Whole words only: "H20" begins "H200", which is inside "GH200"."""
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(expected.strip())}(?![a-z0-9])", name, re.IGNORECASE))
+
+
+def cpus_for(gpu: VisibleGpu | None) -> frozenset[int]:
+    """The job's CPUs on the card's NUMA node, or all of them if it has none there."""
+    allowed = frozenset(os.sched_getaffinity(0))
+    return (allowed & gpu.cpus if gpu else None) or allowed
+
+
+def cpu_list(cpus: Iterable[int]) -> str:
+    runs = [[cpu for _, cpu in run] for _, run in itertools.groupby(enumerate(sorted(cpus)), lambda p: p[1] - p[0])]
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

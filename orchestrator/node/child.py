@@ -1,0 +1,134 @@
+"""The process that runs points. It writes no file: each record goes back to the supervisor."""
+
+import ctypes
+import gc
+import math
+import os
+import signal
+import statistics
+import sys
+import traceback
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from orchestrator.node.card import Card
+from orchestrator.node.cuda_setup import start_cuda
+from orchestrator.node.measure import Measured, measure
+from orchestrator.node.messages import Reply, Task
+from orchestrator.records.schema import Metric, Record, Scalar, Validation
+from workloads.contract import BadInput, Case, Context, Experiment, RunFailed
+from workloads.gpu.compiler import CompileError, Compiler
+from workloads.gpu.kernel import LaunchError
+from workloads.loading import load
+
+PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # never outlive the supervisor, which holds the GPU
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # when memory runs out, lose this process and not the job
+    connection = Connection(int(sys.argv[1]))
+    os.set_inheritable(connection.fileno(), False)
+    with suppress(EOFError):
+        while True:
+            reply = run_task(msgspec.json.decode(connection.recv_bytes(), type=Task))
+            sys.stdout.flush()
+            connection.send_bytes(msgspec.json.encode(reply))
+
+
+def run_task(task: Task) -> Reply:
+    ceilings = dict(task.ceilings)
+    record = task.record
+    try:
+        card = None
+        if task.gpu_uuid:
+            start_cuda()
+            card = Card(task.gpu_uuid)
+            record = replace(record, gpu=card.describe())
+        loaded = load(record.point.target, Path(task.workdir))
+        record = replace(record, origin=replace(record.origin, code_hash=loaded.code_hash))
+        return Reply(record=_run(task, record, loaded.value, card, ceilings), ceilings=ceilings)
+    except (BadInput, RunFailed, CompileError, LaunchError) as error:
+        message, spoiled = str(error), False
+        if "\n" in message:
+            print(message)
+    except Exception as error:
+        traceback.print_exc()
+        message, spoiled = f"{type(error).__name__}: {error}", task.gpu_uuid is not None  # CUDA errors are sticky
+    finally:
+        if task.gpu_uuid:
+            _free_gpu_memory()
+    first_line = message.strip().partition("\n")[0]
+    return Reply(record=replace(record, status="failed", message=first_line), ceilings=ceilings, spoiled=spoiled)
+
+
+def _run(task: Task, record: Record, kind: Any, card: Card | None, ceilings: dict[str, float | None]) -> Record:
+    point = record.point
+    context = Context(point.device, point.seed, Compiler(**asdict(point.compiler)), task.launcher)
+    prepared: Case | Experiment = msgspec.convert(point.params, kind).prepare(point.variant, context)
+    needed = list(prepared.executed if isinstance(prepared, Case) else prepared.ceilings)
+    measured = measure(prepared, point.measure, card)
+    record = replace(_judged(record, measured), origin=replace(record.origin, inputs_hash=prepared.inputs_hash))
+    if isinstance(prepared, Case):
+        executed = {str(name): float(amount) for name, amount in prepared.executed.items()}
+        record = replace(record, executed=executed, choices=_plain(prepared.choices))
+    else:
+        record = replace(record, self_timed=True)
+    del prepared  # the ceilings need room on the card
+    if card and task.ceilings_target:
+        _measure_ceilings(task, [name for name in needed if name not in ceilings], ceilings)
+    return replace(record, ceilings={name: rate for name in needed if (rate := ceilings.get(name))})
+
+
+def _measure_ceilings(task: Task, names: Iterable[str], ceilings: dict[str, float | None]) -> None:
+    if names := list(names):
+        _free_gpu_memory()
+        rates = load(str(task.ceilings_target), Path(task.workdir)).value(names)
+        ceilings.update({name: rates.get(name) for name in names})
+
+
+def _judged(record: Record, measured: Measured) -> Record:
+    check = measured.check
+    if broken := [name for name, metric in measured.metrics.items() if not math.isfinite(metric.value)]:
+        raise RunFailed(f"the metric {broken[0]} is not a finite number")
+    message = check.message
+    if not check.passed and not message:
+        message = f"wrong answer: the error is {check.error:.3g}, and the tolerance {check.tolerance:.3g}"
+    metrics = {name: Metric(value=float(m.value), unit=m.unit, better=m.better) for name, m in measured.metrics.items()}
+    return replace(
+        record,
+        status="ok" if check.passed else "invalid",
+        message=message,
+        gpu=record.gpu and replace(record.gpu, other_processes=measured.other_processes),
+        seconds=statistics.median(measured.timing.samples_s),
+        metrics=metrics if check.passed else {},
+        validation=Validation(error=float(check.error), tolerance=float(check.tolerance), method=check.method),
+        details=_plain(check.details),
+        alarms=tuple(check.alarms),
+        launches=tuple(measured.launches),
+        timing=measured.timing,
+        telemetry=measured.telemetry,
+    )
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Scalar]:
+    """NumPy's scalars as Python's."""
+    return {name: value.item() if hasattr(value, "item") else value for name, value in values.items()}
+
+
+def _free_gpu_memory() -> None:
+    if cupy := sys.modules.get("cupy"):
+        gc.collect()
+        with suppress(RuntimeError):  # a spoiled context, whose error the point has reported
+            cupy.get_default_memory_pool().free_all_blocks()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""The supervisor's hold on its child: start it, hand it a point, and notice when it dies or hangs."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import msgspec
+import psutil
+from msgspec.structs import replace
+
+from orchestrator.node.messages import Reply, Task
+from orchestrator.records.secrets import scrub
+from workloads.contract import describe_exit
+
+KEPT_HEAD_BYTES = 16 << 10
+KEPT_TAIL_BYTES = 48 << 10
+LOOK_EVERY_S = 0.1
+
+
+class ChildProcess:
+    def __init__(self, workdir: str, env: Mapping[str, str], cpus: frozenset[int]) -> None:
+        ours, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "orchestrator.node.child", str(theirs.fileno())],
+                cwd=workdir,
+                env={**env, "PYTHONFAULTHANDLER": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+        self._connection = Connection(ours.detach())
+        self.pid = self._process.pid
+        os.sched_setaffinity(self.pid, cpus)
+
+    def run(self, task: Task, interrupt: Callable[[], None]) -> Reply:
+        """The child's reply, or a failure in its place. `interrupt` is called while waiting, and may raise."""
+        self._output.truncate(0)
+        timeout_s = task.record.point.timeout_s
+        give_up_at = time.monotonic() + timeout_s
+        try:
+            self._connection.send_bytes(msgspec.json.encode(task))
+            while not self._connection.poll(LOOK_EVERY_S):
+                interrupt()
+                if self._process.poll() is not None:  # a process that it forked may hold the connection open
+                    raise EOFError
+                if time.monotonic() > give_up_at:
+                    return self._failure(
+                        task, f"no result after {timeout_s:g} s; raise workload.timeout_s if it is slow"
+                    )
+            reply = msgspec.json.decode(self._connection.recv_bytes(), type=Reply)
+        except (EOFError, ConnectionError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)
+            status = self._process.returncode or 0
+            hint = ", which usually means that memory ran out" if status == -signal.SIGKILL else ""
+            return self._failure(task, f"the process {describe_exit(status)}{hint}")
+        return replace(reply, record=replace(reply.record, message=scrub(reply.record.message), output=self._printed()))
+
+    def stop(self) -> None:
+        """End the child and all that it started, and wait until the card is free of them."""
+        with suppress(psutil.Error):
+            descendants = psutil.Process(self.pid).children(recursive=True)
+            for process in descendants:
+                process.terminate()  # srun passes this on to its ranks, which it cannot do with SIGKILL
+            for process in psutil.wait_procs(descendants, timeout=1)[1]:
+                process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):  # stuck in the driver
+            self._process.wait(30)
+        self._connection.close()
+        self._output.close()
+
+    def _failure(self, task: Task, message: str) -> Reply:
+        record = replace(task.record, status="failed", message=message, output=self._printed())
+        return Reply(record=record, ceilings=task.ceilings, spoiled=True)
+
+    def _printed(self) -> str:
+        file = self._output.fileno()
+        size = os.fstat(file).st_size
+        if size <= KEPT_HEAD_BYTES + KEPT_TAIL_BYTES:
+            return scrub(os.pread(file, size, 0).decode(errors="replace"))
+        # Whole lines only, so that the cut leaves no half of a secret for `scrub` to miss.
+        head = os.pread(file, KEPT_HEAD_BYTES, 0).rpartition(b"\n")[0]
+        tail = os.pread(file, KEPT_TAIL_BYTES, size - KEPT_TAIL_BYTES).partition(b"\n")[2]
+        gap = f"\n[{size - len(head) - len(tail):,} bytes left out]\n".encode()
+        return scrub((head + gap + tail).decode(errors="replace"))

@@ -1,0 +1,181 @@
+"""The supervisor: what a job runs. It hands points to a child, and writes each outcome durably as it comes."""
+
+import itertools
+import math
+import os
+import random
+import re
+import signal
+import socket
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from orchestrator.node import allocation
+from orchestrator.node.card import GpuUnusable, VisibleGpu
+from orchestrator.node.child_process import ChildProcess
+from orchestrator.node.gpu_claim import claim_one
+from orchestrator.node.messages import Task
+from orchestrator.node.system import cpu_model, snapshot
+from orchestrator.records.jobs import Activity, JobFiles, bare_record
+from orchestrator.records.schema import Origin, Point, Record
+from orchestrator.records.store import SweepFolder
+
+SIGNAL_GRACE_S = 0.5
+WAITING_FOR_GPU = "waiting for another measurement to leave the GPU"
+
+
+class Stopped(Exception):
+    """The job was cancelled, preempted or closed."""
+
+
+class OutOfTime(Exception):
+    """The job's time limit is at hand."""
+
+
+def work(sweep_path: str, job_name: str) -> None:
+    """The function that submitit calls."""
+    worker = Worker(SweepFolder(Path(sweep_path)), job_name)
+    signal.signal(signal.SIGTERM, worker.ask_to_stop)  # submitit would ignore it
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm sends its warning up to a minute early; we keep the time
+    try:
+        worker.run()
+    except Stopped:
+        sys.exit(128 + signal.SIGTERM)
+    except OutOfTime:
+        worker.hand_over()
+
+
+class Worker:
+    def __init__(self, folder: SweepFolder, job_name: str) -> None:
+        self.folder = folder
+        self.files = JobFiles(folder, job_name)
+        self.activity = Activity(pid=os.getpid(), started_at=time.time())
+        self.files.write_activity(self.activity)  # before the first look for a closing: see `JobFiles`
+        self.job = self.files.job()
+        self.plan = folder.plan()
+        self.partition = self.plan.partitions[self.job.request.partition]
+        on_slurm = self.partition.executor == "slurm"
+        self.ends_at = allocation.ends_at(self.partition) if on_slurm else math.inf
+        self.launcher = allocation.launcher(self.partition, self.job.request)
+        node = os.environ["SLURMD_NODENAME"] if on_slurm else socket.gethostname()
+        self.origin = Origin(node=node, job=allocation.job_id() if on_slurm else "", version=_version())
+        self.cpu = f"CPU: {cpu_model()}"
+        self.ceilings: dict[str | None, dict[str, float | None]] = {}  # by the card's UUID
+        self.in_flight: Record | None = None
+        self.stopping = False
+
+    def ask_to_stop(self, *_: object) -> None:
+        self.stopping = True
+
+    def run(self) -> None:
+        done = {record.point.index for record in self.folder.records(self.job.name)}  # before a requeue
+        points = [self.plan.points[index] for index in self.job.points]
+        points.sort(key=lambda point: (point.process, random.Random(f"{point.seed}/{point.index}").random()))
+        for _, group in itertools.groupby(points, key=lambda point: point.process):
+            if remaining := [point for point in group if point.index not in done]:
+                self._run_in_one_process(remaining)
+        self._tell(point=None)
+
+    def hand_over(self) -> None:
+        """Out of time: go back to the queue for the rest. A point that had the whole job would never finish."""
+        if self.in_flight and not self.activity.finished:
+            limit = f"the job's time limit of {self.partition.time_min} min"
+            self._write(replace(self.in_flight, message=f"no result within {limit}; raise partition.time_min"))
+        self._tell(point=None, note="reached its time limit")
+        if self.activity.finished and len(self.folder.records(self.job.name)) < len(self.job.points):
+            allocation.requeue()
+
+    def _run_in_one_process(self, points: Sequence[Point]) -> None:
+        self._interrupt()
+        with ExitStack() as stack:
+            gpu = None
+            if points[0].device == "gpu":
+                try:
+                    gpus = allocation.gpus_for(points[0], self.partition)
+                except GpuUnusable as error:
+                    self._describe_node()
+                    for point in points:
+                        self._write(replace(self._record_of(point, None), message=str(error)))
+                    return
+                gpu = stack.enter_context(claim_one(gpus, self._wait_for_gpu))
+            cpus = allocation.cpus_for(gpu)
+            # A program with several ranks needs all of the job's GPUs.
+            only = {"CUDA_VISIBLE_DEVICES": gpu.uuid} if gpu and not self.launcher else {}
+            waiting = list(reversed(points))
+            while waiting:
+                child = ChildProcess(self.plan.workdir, {**os.environ, **only}, cpus)
+                try:
+                    self._describe_node()  # while the child imports
+                    self.origin = replace(self.origin, pid=child.pid, cpu_affinity=allocation.cpu_list(cpus))
+                    while waiting and self._run_point(child, waiting.pop(), gpu):
+                        pass
+                finally:
+                    child.stop()
+
+    def _run_point(self, child: ChildProcess, point: Point, gpu: VisibleGpu | None) -> bool:
+        """Whether the child is fit for another."""
+        self._interrupt()
+        self._tell(point=point.index, note="")
+        self.in_flight = self._record_of(point, gpu)
+        uuid = gpu.uuid if gpu else None
+        task = Task(
+            record=self.in_flight,
+            workdir=self.plan.workdir,
+            gpu_uuid=uuid,
+            ceilings_target=self.plan.ceilings_target,
+            ceilings=self.ceilings.get(uuid, {}),
+            launcher=self.launcher,
+        )
+        reply = child.run(task, self._interrupt)
+        if reply.record.status == "failed" and re.search("SIGTERM|SIGKILL|status 143", reply.record.message):
+            time.sleep(SIGNAL_GRACE_S)  # Slurm signals a whole job, in any order: that is not the point's failure
+            self._interrupt()
+        self.ceilings[uuid] = reply.ceilings
+        self._write(reply.record)
+        return not reply.spoiled
+
+    def _record_of(self, point: Point, gpu: VisibleGpu | None) -> Record:
+        device = gpu.model if gpu else self.cpu if point.device == "cpu" else ""
+        return replace(bare_record(self.plan.sweep, self.job.name, point, "failed"), device=device, origin=self.origin)
+
+    def _write(self, record: Record) -> None:
+        self.folder.append(self.job.name, [replace(record, finished_at=time.time())])
+        self.in_flight = None
+        self.activity = replace(self.activity, finished=self.activity.finished + 1)
+
+    def _describe_node(self) -> None:
+        if self.origin.system:
+            return
+        name = f"{self.job.name}-{int(self.activity.started_at)}"
+        uses_gpu = any(self.plan.points[index].device == "gpu" for index in self.job.points)
+        self.folder.write_system(name, snapshot(self.folder.path, gpu=uses_gpu))
+        shared = allocation.is_shared(self.origin.node) if self.origin.job else None
+        self.origin = replace(self.origin, system=name, shared_node=shared)
+
+    def _tell(self, **changes: object) -> None:
+        self.activity = replace(self.activity, **changes)
+        self.files.write_activity(self.activity)
+
+    def _wait_for_gpu(self) -> None:
+        if self.activity.note != WAITING_FOR_GPU:
+            self._tell(point=None, note=WAITING_FOR_GPU)
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        if self.stopping or self.files.closing():
+            raise Stopped
+        if time.time() >= self.ends_at:
+            raise OutOfTime
+
+
+def _version() -> str:
+    try:
+        return version("rackbench")
+    except PackageNotFoundError:  # run from a checkout
+        return ""

@@ -1,0 +1,104 @@
+"""What a record looks like as an MLflow run. The names are the columns of `results`."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from orchestrator.records.labels import Labels, flatten
+from orchestrator.records.plan import Plan
+from orchestrator.records.schema import Record
+
+RECORD_TAG = "rackbench.record"
+LONGEST_VALUE = 5000  # MLflow refuses a parameter of more than 6,000 characters
+MOST_SAMPLES = 200  # as a series; the record has them all
+SERIES = ("sm_mhz", "memory_mhz", "power_w", "temperature_c")
+
+
+def run_name(record: Record, labels: Labels) -> str:
+    """Such as "H100 80GB HBM3 · minibude peak · deck=bm1": the device that was measured, never the partition."""
+    point = record.point
+    parts = [_device(record), f"{point.workload} {point.variant}", labels.parameters(point), point.node]
+    return " · ".join(filter(None, parts))[:200] + (f" #{point.repeat + 1}" if point.repeat else "")
+
+
+def params_of(record: Record) -> dict[str, str]:
+    point = record.point
+    known = {key: value for key, value in flatten(point.params) if value is not None}
+    values = {
+        "workload": point.workload,
+        "variant": point.variant,
+        "partition": point.partition,
+        "device": record.device,
+        "size": point.size,
+        "repeat": point.repeat,
+        "seed": point.seed,
+        **{f"workload.{key}": value for key, value in {**record.choices, **point.problem, **known}.items()},
+        "compiler.arch": point.compiler.arch,
+        "compiler.max_registers": point.compiler.max_registers,
+        "compiler.flags": " ".join(point.compiler.flags),
+    }
+    return _texts(values)
+
+
+def tags_of(record: Record, plan: Plan) -> dict[str, str]:
+    point, gpu = record.point, record.gpu
+    values = {
+        RECORD_TAG: record.id,
+        "sweep": record.sweep,
+        "suite": plan.suite and plan.suite.name,
+        "status": record.status,
+        "message": record.message,
+        "alarm": "; ".join(record.alarms),
+        "workload": point.workload,
+        "variant": point.variant,
+        "partition": point.partition,
+        "device": record.device,
+        "gpu": _family(record),
+        "node": record.origin.node,
+        "job": record.origin.job,
+        "gpu_uuid": gpu and gpu.uuid,
+        "driver": gpu and gpu.driver,
+        "cuda": gpu and gpu.cuda,
+        "code_hash": record.origin.code_hash,
+        "imported_from": record.origin.imported_from,
+    }
+    return _texts(values)
+
+
+def metrics_of(record: Record) -> Iterator[tuple[str, float, int]]:
+    """Name, value and step. Only a valid result has a time or a rate, so no chart can rank a wrong answer first."""
+    values: dict[str, Any] = {"error": record.validation and record.validation.error, **record.details}
+    timing, telemetry = record.timing, record.telemetry
+    if record.status == "ok":
+        values |= {"seconds": record.seconds, "milliseconds": record.seconds and record.seconds * 1e3}
+        values |= {name: metric.value for name, metric in record.metrics.items()}
+        if timing:
+            values |= {"samples": len(timing.samples_s), "sustained_seconds": timing.sustained_seconds}
+            values["joules"] = timing.joules
+            yield from (("series/seconds", s, step) for step, s in enumerate(timing.samples_s[:MOST_SAMPLES]))
+    if telemetry:
+        for name in SERIES:
+            values[name] = getattr(telemetry, name)
+            readings = zip(telemetry.series.time_s, getattr(telemetry.series, name), strict=False)
+            yield from ((f"series/{name}", value, round(at_s * 1e3)) for at_s, value in readings if value is not None)
+    yield from ((_key(name), float(value), 0) for name, value in values.items() if isinstance(value, int | float))
+
+
+def _device(record: Record) -> str:
+    return "CPU" if record.point.device == "cpu" else re.sub(r"^(NVIDIA|Tesla) ", "", record.device) or "no device"
+
+
+def _family(record: Record) -> str:
+    """A100, H100 or CPU: short enough to type in a filter."""
+    model = re.search(r"\b[A-Z]+\d+[A-Z]?\b", record.device) if record.point.device == "gpu" else None
+    return (model[0] + (" MIG" if " MIG " in record.device else "")) if model else _device(record)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w. -]", "_", name)[:250]
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    given = ((key, value) for key, value in values.items() if value not in (None, "", []))
+    return {_key(k): (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))[:LONGEST_VALUE] for k, v in given}

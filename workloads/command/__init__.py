@@ -1,0 +1,148 @@
+"""Any program as a workload: run it, check what it prints, and read its metrics from that."""
+
+import hashlib
+import math
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import ClassVar, Literal
+
+from workloads.contract import (
+    BadInput,
+    Check,
+    Context,
+    Count,
+    Device,
+    Experiment,
+    Metric,
+    Readings,
+    RunFailed,
+    Scalar,
+    Workload,
+    describe_exit,
+)
+
+MOST_OUTPUT_BYTES = 256 << 20
+Word = str | int | float
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Where a metric stands in the output: the first group of `pattern`."""
+
+    pattern: str
+    unit: str = ""
+    better: Literal["higher", "lower"] = "higher"
+    pick: Literal["last", "first", "best"] = "last"  # of several matches
+
+
+@dataclass(frozen=True)
+class Command(Workload):
+    variants: ClassVar[Mapping[str, Sequence[Device]]] = {"base": ("gpu", "cpu")}
+
+    argv: tuple[Word, ...]
+    params: dict[str, Scalar] = field(default_factory=dict)
+    tuning: tuple[str, ...] = ()
+    probe: dict[str, list[Scalar]] = field(default_factory=dict)
+    env: dict[str, Word] = field(default_factory=dict)
+    cwd: str = "."
+    expect: str | None = None
+    metrics: dict[str, Pattern] = field(default_factory=dict)
+    nodes: Count = 1
+    ranks_per_node: Count | None = None
+
+    def __post_init__(self) -> None:
+        if not self.argv:
+            raise BadInput("argv is empty: give the program and its arguments as a list")
+        if unknown := {*self.tuning, *self.probe} - self.params.keys():
+            raise BadInput(f"tuning and probe name keys of params, which has no {', '.join(sorted(unknown))}")
+        if self.expect is not None:
+            _compile(self.expect, "expect")
+        for name, metric in self.metrics.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise BadInput(f'the metric "{name}" becomes a column: use letters, digits and underscores')
+            if not _compile(metric.pattern, f"metrics.{name}.pattern").groups:
+                raise BadInput(f"metrics.{name}.pattern needs a group in parentheses around the number")
+
+    def settings(self) -> Sequence[str]:
+        return [f"params.{name}" for name in self.tuning]
+
+    def problem(self) -> Mapping[str, Scalar]:
+        """Arguments count too, unless tuning may be what changes them."""
+        problem = {f"params.{name}": value for name, value in self.params.items() if name not in self.tuning}
+        if not self.tuning:
+            problem["arguments"] = " ".join(map(str, self.argv[1:]))
+        if ranks := self.ranks():
+            problem["nodes"], problem["ranks_per_node"] = ranks
+        return problem
+
+    def probes(self, variant: str) -> Mapping[str, Sequence[Scalar]]:
+        return {f"params.{name}": values for name, values in self.probe.items()}
+
+    def ranks(self) -> tuple[int, int] | None:
+        return (self.nodes, self.ranks_per_node or 1) if self.nodes > 1 or self.ranks_per_node else None
+
+    def prepare(self, variant: str, context: Context) -> Experiment:
+        folder = Path(self.cwd).expanduser().resolve()
+        env = {**os.environ, **{name: str(value) for name, value in self.env.items()}}
+        name, *arguments = map(str, self.argv)
+        program = shutil.which(folder / Path(name).expanduser() if "/" in name else name, path=env.get("PATH"))
+        if program is None:
+            raise RunFailed(f'"{name}" is not an executable file on this node (looked from {folder})')
+        with Path(program).open("rb") as file:
+            program_hash = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        argv = [*context.launcher, str(program), *arguments]
+        return Experiment(lambda: self._read(*_run(argv, folder, env)), ("copy", "fp32", "fp64"), program_hash)
+
+    def _read(self, output: str, seconds: float) -> Readings:
+        if self.expect is not None and not re.search(self.expect, output, re.MULTILINE):
+            return Readings({}, Check(1, 0, "expected output", f'the output lacks "{self.expect}"'))
+        metrics = {name: _metric(name, pattern, output) for name, pattern in self.metrics.items()}
+        method = "exit status" if self.expect is None else "expected output"
+        return Readings(metrics or {"wall_seconds": Metric(seconds, "s", "lower")}, Check(0, 0, method))
+
+
+def _compile(pattern: str, key: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, re.MULTILINE)
+    except re.error as error:
+        raise BadInput(f"{key} is not a regular expression: {error}") from None
+
+
+def _run(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> tuple[str, float]:
+    """The output is echoed as it comes. The worker keeps what a point prints, even if it then hangs."""
+    printed = bytearray()
+    start = time.perf_counter()
+    with subprocess.Popen(argv, 0, cwd=folder, env=env, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT) as process:
+        assert process.stdout
+        while chunk := process.stdout.read(1 << 16):
+            os.write(1, chunk)
+            printed += chunk
+            if len(printed) > MOST_OUTPUT_BYTES:
+                process.kill()
+                raise RunFailed(f"the program printed more than the limit of {MOST_OUTPUT_BYTES:,} bytes")
+    seconds = time.perf_counter() - start
+    if process.returncode:
+        raise RunFailed(f"the program {describe_exit(process.returncode)}")
+    return printed.decode(errors="replace"), seconds
+
+
+def _metric(name: str, pattern: Pattern, output: str) -> Metric:
+    texts = [match[1] for match in re.finditer(pattern.pattern, output, re.MULTILINE)]
+    if not texts:
+        raise RunFailed(f'the metric {name} is not in the output: nothing matches "{pattern.pattern}"')
+    values = []
+    for text in {"first": texts[:1], "last": texts[-1:], "best": texts}[pattern.pick]:
+        try:
+            values.append(float(text))
+        except (TypeError, ValueError):
+            values.append(math.nan)
+        if not math.isfinite(values[-1]):
+            raise RunFailed(f'the metric {name} matched "{text}", which is not a finite number')
+    return Metric(max(values) if pattern.better == "higher" else min(values), pattern.unit, pattern.better)
