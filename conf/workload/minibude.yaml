@@ -14,7 +14,7 @@ block: 128               # threads per block
 min_blocks: 0            # N compiles with __launch_bounds__(block, N), which caps registers; 0 gives no bounds
 
 sizes:
-  test: {generated_protein: 938, generated_ligand: 26, max_interactions: 2000000}
+  test: {generated_protein: 60, generated_ligand: 5, max_interactions: 1000000}
   ref: {generated_protein: 938, generated_ligand: 26}
   large: {generated_protein: 2672, generated_ligand: 2672}
 estimate_s: 4

@@ -13,7 +13,8 @@
 constexpr int HBTYPE_EITHER = 69;  // donor and acceptor at once: always attracts
 constexpr int HBTYPE_FORMAL = 70;  // a formal charge: reaches further
 constexpr float CHARGE_HEIGHT = 45.0f;
-constexpr int UNROLL = PPWI <= 4 ? 4 : 1;
+// At 65,536 poses a scheduler has few warps, so it is unrolling that hides the two dependent loads.
+constexpr int UNROLL = PPWI <= 4 ? 16 : PPWI <= 16 ? 4 : 1;
 
 struct alignas(16) AtomType {
     int hbtype;
@@ -53,10 +54,11 @@ struct Pair {
     }
 };
 
-extern "C" __global__ void LAUNCH_BOUNDS score_poses(
-    const float4* __restrict__ protein, int protein_atoms, const float4* __restrict__ ligand, int ligand_atoms,
-    const AtomType* __restrict__ forcefield, int types, const float* __restrict__ poses, int pose_count,
-    float* __restrict__ energies) {
+extern "C" __global__ void LAUNCH_BOUNDS score_poses(const float4* __restrict__ protein, int protein_atoms,
+                                                     const float4* __restrict__ ligand, int ligand_atoms,
+                                                     const AtomType* __restrict__ forcefield, int types,
+                                                     const float* __restrict__ poses, int pose_count,
+                                                     float* __restrict__ energies) {
     extern __shared__ AtomType shared_types[];
     for (int type = threadIdx.x; type < types; type += blockDim.x) shared_types[type] = forcefield[type];
     __syncthreads();

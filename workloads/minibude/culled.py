@@ -1,136 +1,146 @@
 """Prepare and launch the kernels that skip pairs out of reach, culled.cu."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from workloads.gpu.compiler import Compiler
 from workloads.minibude.deck import Array, Deck
-from workloads.minibude.layout import Layout, lay_out, stretches
-from workloads.minibude.scorer import Cost, Scorer, ceil_div, executed, floats, upload
+from workloads.minibude.layout import Layout, lay_out
+from workloads.minibude.scorer import WARP, Cost, Scorer, ceil_div, executed, floats, multiprocessors, upload
 
 SOURCE = Path(__file__).with_name("culled.cu")
-DEFINES = {"QUERIES": 4, "SCORE_BLOCK": 128, "TILE_SIDE": 8}
-WARP, INDEX_BLOCK, MASK_SIDE = 32, 1024, 32  # as in the kernels
-SORT_BLOCK = 256
-GROUP_ATOMS = 32
-QUERY_BYTES = 16
+KERNELS = ("build_index", "count_queries", "cut_chunks", "sort_queries", "order_chunks", "score_tasks")
+INDEX_BLOCK, SORT_BLOCK, CUT_BLOCK, SCORE_BLOCK = 1024, 512, 128, 128
+TASK = 4 * WARP  # queries that a warp scores together
+CHUNK = 8192  # queries that a block orders together
+TILE_SIDE = 8  # cells
+MAX_TILES = 4096  # in one type's grid
+QUERIES_PER_TILE = 4096  # on average, counting those that are dropped
+DEFINES = {
+    "INDEX_BLOCK": INDEX_BLOCK,
+    "SORT_BLOCK": SORT_BLOCK,
+    "SCORE_BLOCK": SCORE_BLOCK,
+    "QUERIES": TASK // WARP,
+    "CHUNK": CHUNK,
+    "TILE_SIDE": TILE_SIDE,
+    "MAX_TILES": MAX_TILES,
+}
+QUERY_BYTES = 18  # a float4, and its place in the order
 MAX_BATCH_QUERIES = 1 << 28
-# Finer cells make tighter boxes, but scatter the sort's writes over more lines than L2 holds.
-QUERIES_PER_CELL = 16
-MIN_CELL_SIDE = 1.0  # Å
-TALLY = np.dtype([("tasks", np.int32), ("tasks_taken", np.int32), ("terms_listed", np.uint64)])
+TALLY = np.dtype([("chunks", "i4"), ("tasks", "i4"), ("tasks_taken", "i4"), ("terms_listed", "u8")], align=True)
 
-PER_TERM = Cost(instructions=11.6, flops=16, special=1)
-PER_QUERY = Cost(instructions=80, flops=48)  # counted, then sorted
-PER_TASK = Cost(instructions=600, flops=200)
+# Only the first is one loop. The others are averages over branches, fitted to Nsight Compute's totals on real decks.
+PER_TERM = Cost(instructions=11.8, flops=16, special=1)
+PER_QUERY = Cost(instructions=80, flops=48)
+PER_TASK = Cost(instructions=1500, flops=200)
 
 
 def culled_scorer(deck: Deck, compiler: Compiler) -> Scorer:
     import cupy
 
-    build_index, count_queries, assign_tasks, sort_queries, score_tasks = (
-        compiler.kernel(SOURCE, name, **DEFINES)
-        for name in ("build_index", "count_queries", "assign_tasks", "sort_queries", "score_tasks")
-    )
-    layout = lay_out(deck)
-    atoms, ligand_atoms = np.int32(len(deck.protein)), len(deck.ligand)
-    ligand_types, protein_types = map(np.int32, layout.contact.shape)
     batch = _batch_poses(deck)
-    groups, tiles = grids(layout, batch)
-    task_queries, tile_cells = DEFINES["QUERIES"] * WARP, DEFINES["TILE_SIDE"] ** 3
-    task_limit = batch * ligand_atoms // task_queries + len(tiles)  # each tile's last task may be nearly empty
-    reach_table, term_table = term_tables(layout)
-    low, high = layout.protein["position"].min(axis=0), layout.protein["position"].max(axis=0)
-    bounds, region = floats((low + high) / 2, (high - low) / 2 + 1), floats(layout.centre, layout.half)
-    scale = floats(0.5 / layout.half)
-
-    protein, ligand, poses = upload(layout.protein), upload(layout.ligand), upload(deck.poses).view(np.float32)
-    reaches, longest, terms = (
-        upload(table, np.float32) for table in (reach_table, reach_table.max(axis=(1, 2)), term_table)
-    )
-    group_table, tile_table = upload(groups, np.int32), upload(tiles, np.int32)
-    clustered, boxes = cupy.empty_like(protein), cupy.empty((ceil_div(len(deck.protein), WARP), 8), np.float32)
-    masks = cupy.empty((int(ligand_types), MASK_SIDE, MASK_SIDE), np.uint32)
-    placements, counts = cupy.empty(12 * batch, np.float32), cupy.empty(len(tiles) * tile_cells, np.int32)
-    tasks, queries = cupy.empty((task_limit, 2), np.int32), cupy.empty((task_limit * task_queries, 4), np.float32)
-    energies = cupy.empty(deck.pose_count, np.float32)
+    score_batch = _pipeline(deck, batch, compiler)
+    poses, energies = cupy.asarray(deck.poses.ravel()), cupy.empty(deck.pose_count, np.float32)
     starts = range(0, deck.pose_count, batch)
     tallies = cupy.empty((len(starts), TALLY.itemsize), np.uint8)
     batches = [
-        (np.int32(min(batch, deck.pose_count - start)), poses[start:], energies[start:], tally)
-        for start, tally in zip(starts, tallies, strict=True)
+        (poses[start:], np.int32(min(batch, deck.pose_count - start)), energies[start:], tallies[number])
+        for number, start in enumerate(starts)
     ]
 
-    sms = cupy.cuda.Device().attributes["MultiProcessorCount"]
-    index_blocks = 1 + int(ligand_types) * MASK_SIDE + min(sms, ceil_div(max(batch, counts.size // 4), INDEX_BLOCK))
-    score_blocks = sms * score_tasks.blocks_per_sm(DEFINES["SCORE_BLOCK"])
-    index = (protein, atoms, bounds, clustered, boxes, reaches, ligand_types, protein_types, region, masks)
-    search = (clustered, atoms, boxes, longest, reaches, terms, protein_types, tasks, queries)
-    plane, cells = np.int32(deck.pose_count), np.int32(counts.size)
-
     def run() -> None:
-        for count, own_poses, own_energies, tally in batches:
-            grid = (ceil_div(int(count), SORT_BLOCK), len(groups))
-            walk = (ligand, group_table, masks, scale, placements, count, counts)
-            build_index(
-                index_blocks,
-                INDEX_BLOCK,
-                *index,
-                own_poses,
-                plane,
-                count,
-                placements,
-                own_energies,
-                counts,
-                cells,
-                tally,
-            )
-            count_queries(grid, SORT_BLOCK, *walk)
-            assign_tasks(len(tiles), tile_cells, tile_table, counts, tasks, tally)
-            sort_queries(grid, SORT_BLOCK, *walk, queries)
-            score_tasks(score_blocks, DEFINES["SCORE_BLOCK"], *search, tally, own_energies)
+        for arguments in batches:
+            score_batch(*arguments)
 
     run()  # the work depends on the geometry, so the kernels count it
     tally = tallies.get().view(TALLY)
-    evaluated = int(tally["terms_listed"].sum()) * task_queries
+    terms = int(tally["terms_listed"].sum()) * TASK
     work = executed(
-        (evaluated, PER_TERM),
-        (deck.pose_count * ligand_atoms, PER_QUERY),
+        (terms, PER_TERM),
+        (deck.pose_count * len(deck.ligand), PER_QUERY),
         (int(tally["tasks"].sum()) * WARP, PER_TASK),
     )
-    return Scorer(run, energies, work, {"batches": len(batches), "evaluated": round(evaluated / deck.interactions, 4)})
+    return Scorer(run, energies, work, {"evaluated_percent": round(100 * terms / deck.interactions, 2)})
 
 
-def term_tables(layout: Layout) -> tuple[Array, Array]:
-    """For each pair of types, the squared reach and the `Term` of its two ramps. A missing second one reaches nothing."""
-    reaches = layout.reaches**2
-    reaches[..., 1][layout.widths[..., 1] == 0] = 0
-    steric = np.broadcast_to(-1 / layout.contact[..., None], reaches.shape)
-    return reaches, np.stack([steric, -layout.slopes, layout.reaches * layout.slopes, layout.heights], axis=-1)
+def _pipeline(deck: Deck, batch: int, compiler: Compiler) -> Callable[[Any, np.int32, Any, Any], None]:
+    """The six launches for up to `batch` poses, with their tables and their working memory."""
+    import cupy
+
+    build_index, count_queries, cut_chunks, sort_queries, order_chunks, score_tasks = (
+        compiler.kernel(SOURCE, name, **DEFINES) for name in KERNELS
+    )
+    layout = lay_out(deck)
+    atoms, (ligand_types, protein_types) = np.int32(len(deck.protein)), layout.contact.shape
+    low, high = layout.protein["position"].min(axis=0), layout.protein["position"].max(axis=0)
+    bounds = floats((low + high) / 2, (high - low) / 2 + 1)
+    region, scale = floats(layout.centre, layout.half), floats(0.5 / layout.half)
+    reach_table = layout.reaches**2
+    reach_table[..., 1][layout.widths[..., 1] == 0] = 0  # a missing second ramp is never listed
+    group_atoms = 32 if compiler.capability >= 80 else 16  # what fits in the shared memory of a block that sorts
+    group_table, grid_table = groups_of(layout.ligand["type"], group_atoms), grids_of(layout, batch)
+    tiles = grid_table[:, :3].prod(axis=1)
+
+    protein, ligand = upload(layout.protein), upload(layout.ligand)
+    reaches, longest = upload(reach_table, np.float32), upload(reach_table.max(axis=(1, 2)), np.float32)
+    terms, groups, grids = (
+        upload(layout.terms(), np.float32),
+        upload(group_table, np.int32),
+        upload(grid_table, np.int32),
+    )
+
+    # Each tile's last task and last chunk may be nearly empty.
+    most_tasks, most_chunks = (batch * len(deck.ligand) // size + int(tiles.sum()) for size in (TASK, CHUNK))
+    clustered, boxes = cupy.empty_like(protein), cupy.empty((ceil_div(len(deck.protein), WARP), 8), np.float32)
+    masks = cupy.empty((ligand_types, WARP, WARP), np.uint32)
+    placements, counts = cupy.empty(12 * batch, np.float32), cupy.empty(int(tiles.sum()), np.int32)
+    tasks, chunks = cupy.empty((most_tasks, 3), np.int32), cupy.empty((most_chunks, 3), np.int32)
+    order, queries = cupy.empty(most_tasks * TASK, np.uint16), cupy.empty((most_tasks * TASK, 4), np.float32)
+
+    index_blocks = 1 + ligand_types * WARP + min(multiprocessors(), ceil_div(batch, INDEX_BLOCK))
+    cut_grid = (ceil_div(int(tiles.max()), CUT_BLOCK), ligand_types)
+    line_bytes = 2 * SORT_BLOCK * int(group_table[:, 1].max())
+    order_blocks = min(most_chunks, 16 * multiprocessors())
+    score_blocks = multiprocessors() * score_tasks.blocks_per_sm(SCORE_BLOCK)
+    index = (protein, atoms, bounds, clustered, boxes, reaches, np.int32(ligand_types), np.int32(protein_types))
+    search = (clustered, atoms, boxes, longest, reaches, terms, np.int32(protein_types), tasks, order, queries)
+
+    def score_batch(poses: Any, count: np.int32, energies: Any, tally: Any) -> None:
+        start = (poses, np.int32(deck.pose_count), count, placements, energies, counts, np.int32(counts.size), tally)
+        walk = (ligand, groups, grids, masks, scale, placements, count, counts)
+        walk_grid = (ceil_div(int(count), SORT_BLOCK), len(group_table))
+        build_index(index_blocks, INDEX_BLOCK, *index, region, masks, *start)
+        count_queries(walk_grid, SORT_BLOCK, *walk)
+        cut_chunks(cut_grid, CUT_BLOCK, grids, counts, chunks, tally)
+        sort_queries(walk_grid, SORT_BLOCK, *walk, queries, shared_bytes=line_bytes)
+        order_chunks(order_blocks, TILE_SIDE**3, grids, scale, chunks, queries, tally, order, tasks)
+        score_tasks(score_blocks, SCORE_BLOCK, *search, tally, energies)
+
+    return score_batch
 
 
-def grids(layout: Layout, poses: int) -> tuple[Array, Array]:
-    """The `Group` and `Tile` records. Each ligand type has a grid over the region, as fine as its queries can fill."""
-    side, size = DEFINES["TILE_SIDE"], 2 * layout.half.astype(float)
-    grid_rows, tiles, first_cell = [], [], 0
-    for kind, atoms in enumerate(np.bincount(layout.ligand["type"])):
-        shape = _tiling(size, atoms * poses / (QUERIES_PER_CELL * side**3), side * MIN_CELL_SIDE)
-        cells = shape * side
-        strides = np.array([1, cells[0], cells[0] * cells[1]])
-        corners = first_cell + side * strides @ np.indices(shape).reshape(3, -1)
-        tiles.append(np.column_stack(np.broadcast_arrays(corners, strides[1], strides[2], kind)))
-        grid_rows.append([first_cell, *cells])
-        first_cell += cells.prod()
-    groups = stretches(layout.ligand["type"], GROUP_ATOMS)
-    return np.column_stack([groups, np.array(grid_rows)[groups[:, 2]]]), np.concatenate(tiles)
+def groups_of(types: Array, longest: int) -> Array:
+    """Cut sorted types into even `Span` records of at most `longest` atoms: rows of first, count and type."""
+    counts = np.bincount(types)
+    pieces = -(-counts // longest)
+    kind = np.repeat(np.arange(len(counts)), pieces)
+    piece = np.arange(len(kind)) - (pieces.cumsum() - pieces)[kind]
+    first = (counts.cumsum() - counts)[kind] + piece * counts[kind] // pieces[kind]
+    return np.stack([first, np.diff(first, append=len(types)), kind], axis=1)
 
 
-def _tiling(size: Array, tiles: float, min_side: float) -> Array:
-    """How many tiles to put along each axis of a box, for about `tiles` in all that are as near to cubes as can be."""
-    longest_first = np.sort(size)[::-1]
-    sides = (longest_first.cumprod() / tiles) ** (1 / np.arange(1, 4))  # were the box a rod, a slab or a block
-    return np.asarray(np.maximum(1, np.round(size / max(sides.max(), min_side))).astype(int))
+def grids_of(layout: Layout, poses: int) -> Array:
+    """The `Grid` of each ligand type: as fine as its queries can fill, with tiles as near to cubes as can be."""
+    size = 2 * layout.half.astype(float)
+    wanted = np.clip(np.bincount(layout.ligand["type"]) * poses / QUERIES_PER_TILE, 1, MAX_TILES)
+    # The side of a tile, were the region a rod, a slab or a block.
+    sides = (np.sort(size)[::-1].cumprod() / wanted[:, None]) ** (1 / np.arange(1, 4))
+    shapes = np.maximum(1, size // sides.max(axis=1, keepdims=True)).astype(int)
+    tiles = shapes.prod(axis=1)
+    return np.column_stack([shapes, tiles.cumsum() - tiles])
 
 
 def _batch_poses(deck: Deck) -> int:

@@ -19,7 +19,7 @@ POSE = np.dtype(("<f4", 6))
 ENERGIES_FILE = "ref_energies.out"
 FILES = ("protein.in", "ligand.in", "forcefield.in", "poses.in", ENERGIES_FILE)
 
-MAX_ATOMS = 1 << 20
+MAX_ATOMS = 1_000_000
 MAX_TYPES = 1 << 11
 MAX_POSES = 1 << 26
 MAX_LENGTH = 1e6  # Å. Far beyond any molecule, and small enough that no square overflows in FP32.
@@ -62,7 +62,8 @@ def read_deck(folder: Path) -> Deck:
     """The deck in `folder`, read again only when one of its files has changed."""
     try:
         if not folder.is_dir():
-            raise BadInput(f"{folder}: no such folder; a deck is a folder that holds {', '.join(FILES[:-1])}")
+            fault = "not a folder" if folder.exists() else "no such folder"
+            raise BadInput(f"{folder}: {fault}; a deck is a folder that holds {', '.join(FILES[:-1])}")
         states = [(folder / name).stat() for name in FILES if os.path.lexists(folder / name)]
         return _read(folder, tuple((state.st_ino, state.st_size, state.st_mtime_ns) for state in states))
     except OSError as error:

@@ -1,9 +1,14 @@
-// What the three FP32 kernels share: a pose as a matrix, and two arithmetic instructions.
+// What the three FP32 kernels share: a pose as a matrix, and the terms of the energy.
 //
 // An atom is a float4: x, y, z, and the bits of its type. Poses are six planes: angles x, y, z; translations x, y, z.
 #pragma once
 
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffff;
 constexpr float STERIC_HEIGHT = 76.0f;
+constexpr int TERMS = 2;  // for each pair of types
+
+__device__ inline int lane() { return threadIdx.x % WARP; }
 
 __device__ inline int type_of(float4 atom) { return __float_as_int(atom.w); }
 
@@ -14,20 +19,28 @@ __device__ inline float fast_sqrt(float x) {
     return root;
 }
 
-// a * b + c, clipped to [0, 1], in one instruction. Denormals are kept whatever the compiler's flags say.
-__device__ inline float clipped_fma(float a, float b, float c) {
-    float result;
-    asm("fma.rn.sat.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
-    return result;
+// The compiler makes this one instruction.
+__device__ inline float clipped_fma(float a, float b, float c) { return __saturatef(fmaf(a, b, c)); }
+
+// One ramp of a pair of types, and that pair's steric term. The wider ramp comes first; one that is missing has no
+// height.
+struct alignas(16) Term {
+    float steric_slope, slope, offset, height;
+
+    __device__ float steric(float distance) const { return clipped_fma(distance, steric_slope, 1.0f); }
+    __device__ float ramp(float distance) const { return clipped_fma(distance, slope, offset); }
+};
+
+// One coordinate of a placed atom. A row holds three entries of the rotation and one of the translation.
+__device__ inline float along(float4 row, float4 atom) {
+    return fmaf(row.x, atom.x, fmaf(row.y, atom.y, row.z * atom.z)) + row.w;
 }
 
-// Rotate, then translate: each row holds three entries of the rotation and one of the translation.
 struct Placement {
     float4 rows[3];
 
     __device__ float3 operator()(float4 atom) const {
-        const auto along = [&](float4 r) { return fmaf(r.x, atom.x, fmaf(r.y, atom.y, r.z * atom.z)) + r.w; };
-        return {along(rows[0]), along(rows[1]), along(rows[2])};
+        return {along(rows[0], atom), along(rows[1], atom), along(rows[2], atom)};
     }
 };
 

@@ -9,8 +9,6 @@ import numpy as np
 
 from workloads.minibude.deck import Array, Deck
 
-STERIC_HEIGHT = 76.0
-
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -29,10 +27,11 @@ class Layout:
         """The distance at which each ramp ends. From the first of them on, a pair has no energy."""
         return np.asarray(self.contact[..., None] + self.widths)
 
-    @property
-    def slopes(self) -> Array:
-        """1 / width, or 0 where there is no ramp."""
-        return np.asarray(np.divide(1, self.widths, out=np.zeros_like(self.widths), where=self.widths > 0))
+    def terms(self, scale: float = 1.0) -> Array:
+        """The two `Term` records of each pair of types, for distances that have been multiplied by `scale`."""
+        slopes = np.divide(1, self.widths, out=np.zeros_like(self.widths), where=self.widths > 0)
+        steric = np.broadcast_to(1 / self.contact[..., None], slopes.shape)
+        return np.stack([-steric / scale, -slopes / scale, self.reaches * slopes, self.heights], axis=-1)
 
 
 def lay_out(deck: Deck) -> Layout:
@@ -41,16 +40,6 @@ def lay_out(deck: Deck) -> Layout:
     centre, half = _region(deck, float((contact + widths[..., 0]).max()))
     protein["position"] -= centre
     return Layout(protein, ligand, contact, heights, widths, centre, half)
-
-
-def stretches(types: Array, longest: Array | int) -> Array:
-    """Cut sorted types into even stretches of one type, no longer than that type's limit: rows of first, count, type."""
-    counts = np.bincount(types)
-    pieces = -(-counts // longest)
-    kind = np.repeat(np.arange(len(counts)), pieces)
-    piece = np.arange(len(kind)) - (pieces.cumsum() - pieces)[kind]
-    first = (counts.cumsum() - counts)[kind] + piece * counts[kind] // pieces[kind]
-    return np.stack([first, np.diff(first, append=len(types)), kind], axis=1)
 
 
 def _by_type(atoms: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """What a GPU variant hands back, and how the host passes data to its kernels."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,15 @@ import numpy as np
 from workloads.contract import Ceiling, Scalar
 from workloads.minibude.deck import Array
 
+WARP = 32
+
 
 @dataclass(frozen=True)
 class Scorer:
     run: Callable[[], object]
     energies: Any  # on the GPU: one float32 per pose
     executed: Mapping[Ceiling, float]
-    choices: Mapping[str, Scalar] = field(default_factory=dict)
+    details: Mapping[str, Scalar] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,14 @@ class Cost:
     instructions: float
     flops: float
     special: float = 0
+    tensor_flops: float = 0
 
 
 def executed(*loops: tuple[float, Cost]) -> Mapping[Ceiling, float]:
     """The work of loops that each turn so many times."""
-    return {
-        "issue": float(sum(turns * cost.instructions for turns, cost in loops)),
-        "fp32": float(sum(turns * cost.flops for turns, cost in loops)),
-        "sfu": float(sum(turns * cost.special for turns, cost in loops)),
-    }
+    totals = sum(turns * np.array(astuple(cost), float) for turns, cost in loops)
+    units: tuple[Ceiling, ...] = ("issue", "fp32", "sfu", "fp16_tensor")
+    return {unit: float(total) for unit, total in zip(units, np.asarray(totals), strict=True) if total}
 
 
 def upload(array: Array, dtype: Any = None) -> Any:
@@ -47,6 +48,12 @@ def floats(*vectors: Array) -> Array:
     """A kernel's argument that is a float3, or a struct of them."""
     values = np.concatenate(vectors).astype(np.float32)
     return values.view([("values", np.float32, len(values))])
+
+
+def multiprocessors() -> int:
+    import cupy
+
+    return int(cupy.cuda.Device().attributes["MultiProcessorCount"])
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -1,10 +1,26 @@
-// Boxes, a space-filling curve and a prefix sum: the tools with which culled.cu sorts points by place.
+// Grids, boxes, a space-filling curve and a prefix sum: the tools with which culled.cu sorts points by place.
 #pragma once
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xffffffff;
+#include "docking.cuh"
 
-__device__ inline int lane() { return threadIdx.x % WARP; }
+// Where a point lies in a box, from 0 to 1 along each axis.
+__device__ inline float3 fractions(float3 point, float3 inverse_size) {
+    return {fmaf(point.x, inverse_size.x, 0.5f), fmaf(point.y, inverse_size.y, 0.5f),
+            fmaf(point.z, inverse_size.z, 0.5f)};
+}
+
+__device__ inline float3 inverse_size(float3 half) { return {0.5f / half.x, 0.5f / half.y, 0.5f / half.z}; }
+
+// floor(fraction * steps), read from the bits of a sum, because a conversion instruction is eight times as slow.
+// Whatever lies outside [0, steps) gives a result outside it too.
+__device__ inline int step_at(float fraction, int steps) {
+    return __float_as_uint(__fmaf_rd(fraction, steps, 0x1.8p23f)) - __float_as_uint(0x1.8p23f);
+}
+
+// For fractions in [0, 1).
+__device__ inline int cell_at(float3 at, int3 cells) {
+    return (step_at(at.z, cells.z) * cells.y + step_at(at.y, cells.y)) * cells.x + step_at(at.x, cells.x);
+}
 
 struct Box {
     float3 centre, half;
@@ -21,7 +37,7 @@ struct Box {
 // The box around the N points of every lane.
 template <int N>
 __device__ inline Box box_of_warp(const float4 (&points)[N]) {
-    const auto span = [&](float float4::*axis, float& centre, float& half) {
+    const auto span = [&](float float4::* axis, float& centre, float& half) {
         float low = points[0].*axis, high = low;
 #pragma unroll
         for (int i = 1; i < N; ++i) low = fminf(low, points[i].*axis), high = fmaxf(high, points[i].*axis);
@@ -68,13 +84,12 @@ __device__ inline int sum_through_lane(int value) {
     return value;
 }
 
-// The sum of `value` over the earlier threads of the block, and over all of them. Once per kernel, by whole warps.
-__device__ inline int sum_before_thread(int value, int& total) {
+// The sum of `value` over the earlier threads of the block. By whole warps, with a barrier between two calls.
+__device__ inline int sum_before_thread(int value) {
     __shared__ int warp_sums[WARP];
     const int warp = threadIdx.x / WARP, through = sum_through_lane(value);
     if (lane() == WARP - 1) warp_sums[warp] = through;
     __syncthreads();
     const int own = lane() < blockDim.x / WARP ? warp_sums[lane()] : 0, through_warp = sum_through_lane(own);
-    total = __shfl_sync(ALL_LANES, through_warp, WARP - 1);
     return __shfl_sync(ALL_LANES, through_warp - own, warp) + through - value;
 }

@@ -28,15 +28,22 @@ __device__ double pair_energy(AtomType l, AtomType p, double distance) {
     double energy = gap < 0 ? -76 * gap / contact : 0;
 
     const double charge = double(l.elsc) * p.elsc;
-    if (l.hbtype == 69 || p.hbtype == 69) energy -= 45 * fabs(charge) * fading(gap, 2);
-    else if (l.hbtype == 70 && p.hbtype == 70) energy += 45 * charge * fading(gap, 4);
-    else energy += 45 * charge * fading(gap, 2);
+    if (l.hbtype == 69 || p.hbtype == 69)
+        energy -= 45 * fabs(charge) * fading(gap, 2);
+    else if (l.hbtype == 70 && p.hbtype == 70)
+        energy += 45 * charge * fading(gap, 4);
+    else
+        energy += 45 * charge * fading(gap, 2);
 
     const double own = l.hphb, other = p.hphb;
-    if (own < 0 && other < 0) energy += (own + other) * fading(gap, 5.5);
-    else if (own < 0 && other > 0) energy += (other - own) * fading(gap, 1);
-    else if (own > 0 && other < 0) energy += (own - other) * fading(gap, 1);
-    else if (own == 0 && other < 0) energy += other * fading(gap, 1);
+    if (own < 0 && other < 0)
+        energy += (own + other) * fading(gap, 5.5);
+    else if (own < 0 && other > 0)
+        energy += (other - own) * fading(gap, 1);
+    else if (own > 0 && other < 0)
+        energy += (own - other) * fading(gap, 1);
+    else if (own == 0 && other < 0)
+        energy += other * fading(gap, 1);
     return energy;
 }
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -99,10 +99,11 @@ class MiniBude(Workload):
         poison = np.full(poses, np.nan, np.float32)
 
         def check() -> Check:
-            if deck.energies is not None:
-                return check_energies(scorer.energies.get(), deck.energies, ENERGIES_FILE)
-            expected = witnessed_energies(whole, min(poses, whole.pose_count), context.seed)
-            return check_energies(scorer.energies.get(), expected, "FP64 kernel, itself checked by NumPy")
+            expected, method = deck.energies, ENERGIES_FILE
+            if expected is None:
+                expected = witnessed_energies(whole, min(poses, whole.pose_count), context.seed)
+                method = "an FP64 kernel, itself checked by NumPy"
+            return replace(check_energies(scorer.energies.get(), expected, method), details=scorer.details)
 
         return Case(
             run=scorer.run,
@@ -110,7 +111,6 @@ class MiniBude(Workload):
             check=check,
             nominal=_rates(deck, self.ppwi if variant == "base" else 1),
             executed=scorer.executed,
-            choices=scorer.choices,
             inputs_hash=deck.inputs_hash,
         )
 
