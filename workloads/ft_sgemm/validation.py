@@ -10,7 +10,7 @@ from workloads.ft_sgemm.data import KINDS, DataName, for_each
 from workloads.ft_sgemm.product import UNIT_ROUNDOFF, Array, Operands
 
 SPOT_CHECKS = 8
-METHOD = "every element against an FP64 product, relative to |A|·|B|; exact sums confirm seeded elements of that"
+METHOD = "every element against an FP64 product, relative to |A|·|B|; NumPy sums seeded elements of that anew"
 
 
 def tolerance(data: DataName, k: int) -> float:
@@ -73,7 +73,7 @@ class Oracle:
         rows, columns = random.integers(m, size=SPOT_CHECKS), random.integers(n, size=SPOT_CHECKS)
         a, b = self._widen(self.operands.a, False), self._widen(self.operands.b, False)
         terms = self._gather(a, rows[:, None], along).ravel() * self._gather(b, along, columns[:, None]).ravel()
-        exact = np.array([[math.fsum(line), math.fsum(abs(line))] for line in terms.reshape(SPOT_CHECKS, k)]).T
+        exact = np.array([terms, abs(terms)]).reshape(2, SPOT_CHECKS, k).sum(axis=2)
         found = np.array([self._gather(matrix, rows, columns) for matrix in (self.product, self.magnitude)])
         if not relative_errors(found, exact, exact[1]).max() <= 2.0**-52 * k:
             raise RunFailed("the FP64 product that checks the result is itself wrong: suspect the hardware")
