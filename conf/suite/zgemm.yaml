@@ -1,0 +1,10 @@
+# The table of MAGMA's testing_zgemm_batched: our kernels, cuBLAS (vendor) and the CPU (reference) at each size.
+name: zgemm
+sweeps:
+  - workload=zgemm workload.n=range(32,513,32) variant=peak,base,vendor
+  - workload=zgemm workload.n=range(32,513,32) variant=reference
+tables:
+  - title: Batched ZGEMM
+    rows: [workload.batch, workload.m, workload.n, workload.k]
+    columns: [variant]
+    values: [gflops, milliseconds, error]

@@ -1,0 +1,64 @@
+// Batched ZGEMM for sm_80: a block computes one tile, and all its threads copy the operands into a ring of stages
+// with cp.async, STAGES − 1 steps ahead of the tensor cores.
+//
+// Macros: those of block_tile.cuh.
+#include "async_copy.cuh"
+#include "block_tile.cuh"
+
+constexpr int THREADS = 32 * WARPS;
+
+// Copies a span of an operand with `lines` × `depth` elements, from `first_k` on, and pads it with zeros.
+template <class Panel>
+__device__ __forceinline__ void load_panel(unsigned panel, const double2* matrix, int lines, int depth, Span span,
+                                           int first_k) {
+    constexpr int ELEMENTS = Panel::LINES * DEPTH;
+    UNROLLED(round, (ELEMENTS + THREADS - 1) / THREADS) {
+        const unsigned element = round * THREADS + threadIdx.x;
+        const int line = Panel::ALONG_K ? element / DEPTH : element % Panel::LINES;
+        const int k = Panel::ALONG_K ? element % DEPTH : element / Panel::LINES;
+        if (element >= ELEMENTS || line >= span.patches * Panel::PATCH) continue;
+        const long long source_line = span.start + line, source_k = first_k + k;
+        const bool inside = source_line < lines && source_k < depth;
+        const long long source = Panel::ALONG_K ? source_line * depth + source_k : source_k * lines + source_line;
+        const unsigned target = panel + Panel::square(line / 8 * 8, k / 8 * 8) + Panel::place(line % 8, k % 8);
+        copy_async<16>(target, matrix + (inside ? source : 0), inside ? 16 : 0);
+    }
+}
+
+extern __shared__ __align__(1024) char stages[][STAGE_BYTES];
+
+struct Block {
+    const Gemm& gemm;
+
+    __device__ __forceinline__ void load(const Tile& tile, int step) const {
+        if (step * DEPTH < gemm.k) {
+            const double2* const a = gemm.a + (long long)tile.matrix * gemm.a_step * gemm.m * gemm.k;
+            const double2* const b = gemm.b + (long long)tile.matrix * gemm.b_step * gemm.n * gemm.k;
+            const unsigned panels = shared_address(stages[step % STAGES]);
+            load_panel<PanelA>(panels, a, gemm.m, gemm.k, tile.rows, step * DEPTH);
+            load_panel<PanelB>(panels + PanelA::BYTES, b, gemm.n, gemm.k, tile.columns, step * DEPTH);
+        }
+        commit_copies();
+    }
+
+    template <class Sums>
+    __device__ __forceinline__ void compute(const Tile& tile) const {
+        Sums sums;
+#pragma unroll 1
+        for (int step = 0; step * DEPTH < gemm.k; ++step) {
+            wait_copies<STAGES - 2>();
+            __syncthreads();
+            load(tile, step + STAGES - 1);
+            multiply_stage(sums, stages[step % STAGES]);
+        }
+        store_tile(sums, gemm, tile);
+    }
+};
+
+extern "C" __global__ void zgemm_staged(const Gemm gemm) {
+    const Tile tile = Tiles(gemm)[blockIdx.x];
+    const Block block = {gemm};
+#pragma unroll 1
+    for (int step = 0; step < STAGES - 1; ++step) block.load(tile, step);
+    compute_tile(block, tile);
+}

@@ -1,0 +1,64 @@
+"""Describe a batch of matrices to Hopper's copy engine. CuPy does not wrap the driver call that does it."""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from workloads.contract import RunFailed
+from workloads.zgemm.gemm import ELEMENT_BYTES
+
+MAP_BYTES, MAP_ALIGNMENT = 128, 64
+# Members of the driver's CUtensorMap* enumerations.
+FLOAT64, NO_INTERLEAVE, SWIZZLE_128B, PROMOTE_128B, FILL_WITH_ZEROS = 8, 0, 3, 2, 0
+RUN_ELEMENTS = 8  # the width of the swizzle
+
+
+def by_value(content: bytes) -> Any:
+    """`content` in the form that CuPy passes to a kernel as one struct."""
+    return np.frombuffer(content, dtype=_struct_type(len(content)))
+
+
+def has_whole_runs(shape: tuple[int, int, int]) -> bool:
+    return shape[2] % RUN_ELEMENTS == 0
+
+
+@functools.lru_cache(maxsize=256)
+def tensor_map(address: int, shape: tuple[int, int, int], box_rows: int, box_columns: int) -> Any:
+    """A kernel argument for copying boxes out of a contiguous complex128 array, in runs of 8 elements.
+
+    Its axes are the doubles of a run, rows, runs and matrices. Where a row ends within a run, only the first axis can
+    stop there: it then spans the row, and a box is one run wide.
+    """
+    batch, rows, columns = shape
+    width, box_runs = (RUN_ELEMENTS, box_columns // RUN_ELEMENTS) if has_whole_runs(shape) else (columns, 1)
+    buffer = ctypes.create_string_buffer(MAP_BYTES + MAP_ALIGNMENT)
+    start = -ctypes.addressof(buffer) % MAP_ALIGNMENT
+    status = _driver().cuTensorMapEncodeTiled(
+        ctypes.byref(buffer, start),
+        FLOAT64,
+        4,
+        ctypes.c_void_p(address),
+        (ctypes.c_uint64 * 4)(2 * width, rows, columns // width, batch),
+        (ctypes.c_uint64 * 3)(ELEMENT_BYTES * columns, ELEMENT_BYTES * width, ELEMENT_BYTES * columns * rows),
+        (ctypes.c_uint32 * 4)(2 * RUN_ELEMENTS, box_rows, box_runs, 1),
+        (ctypes.c_uint32 * 4)(1, 1, 1, 1),
+        NO_INTERLEAVE,
+        SWIZZLE_128B,
+        PROMOTE_128B,
+        FILL_WITH_ZEROS,
+    )
+    if status:
+        raise RunFailed(f"the driver refused a tensor map for an array of shape {shape}: CUDA error {status}")
+    return by_value(buffer.raw[start : start + MAP_BYTES])
+
+
+@functools.cache
+def _struct_type(size: int) -> Any:
+    return np.dtype([("bytes", np.uint8, size)])
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
