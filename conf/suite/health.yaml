@@ -1,5 +1,4 @@
 # A quick test of every part of a card, for `rackbench fleet`: rackbench run suite=health nodes=each gpus=each
-name: health
 sweeps:
   - workload=ceilings
   - workload=minibude,stencil,zgemm variant=base

@@ -6,7 +6,15 @@ import pandas as pd
 from orchestrator.analysis.results import Results
 
 TASK = ["workload", "problem", "device"]
-CHOICE = ["variant", "settings", "compiler.arch", "compiler.max_registers", "compiler.flags", "code_hash"]
+CHOICE = [
+    "variant",
+    "settings",
+    "compiler.arch",
+    "compiler.max_registers",
+    "compiler.flags",
+    "code_hash",
+    "shared_card",
+]
 
 
 def merit(results: Results, rows: pd.DataFrame) -> "pd.Series[float]":

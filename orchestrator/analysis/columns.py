@@ -1,6 +1,6 @@
 """Turn briefs into the columns of `results`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 
 from orchestrator.analysis.briefs import Brief, BriefTelemetry, BriefTiming
 from orchestrator.analysis.shares import SHARE_COLUMNS, with_shares
+from orchestrator.records.labels import flatten
 from orchestrator.records.schema import Gpu, Scalar, Validation
 
 LEADING = ("sweep", "workload", "variant", "partition", "node", "device", "status", "message", "seconds")
@@ -50,7 +51,7 @@ _TIMING = ("samples", "throttled_samples", "precision", "sustained_seconds", "jo
 _TELEMETRY = ("sm_mhz", "memory_mhz", "power_w", "temperature_c")
 _VALIDATION = ("error", "tolerance")
 _DERIVED = (
-    *("sweep", "suite", "node", "compiler.flags", "alarms", "throttle"),
+    *("sweep", "suite", "node", "compiler.flags", "alarms", "throttle", "shared_card"),
     *("launches", "registers", "occupancy", "metric", "value", "unit"),
 )
 _FIXED = (*_OWN, *_GPU, *_TIMING, *_TELEMETRY, *_VALIDATION, *_DERIVED)
@@ -126,13 +127,11 @@ def throttles(reasons: Mapping[str, float]) -> list[str]:
     ]
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Scalar]]:
+def scalars(tree: Mapping[str, Any]) -> dict[str, Scalar]:
     """The leaves of nested mappings under dotted names. A list becomes its JSON."""
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", msgspec.json.encode(value).decode() if isinstance(value, list | tuple) else value
+    return {
+        name: msgspec.json.encode(leaf).decode() if isinstance(leaf, list) else leaf for name, leaf in flatten(tree)
+    }
 
 
 def _fixed(sweep: str, suite: str | None, brief: Brief) -> tuple[Any, ...]:
@@ -151,6 +150,7 @@ def _fixed(sweep: str, suite: str | None, brief: Brief) -> tuple[Any, ...]:
         " ".join(brief.point.compiler.flags),
         "; ".join(brief.alarms),
         ", ".join(throttles(telemetry.throttle_reasons)) if telemetry.throttle_reasons else "",
+        bool(brief.gpu and brief.gpu.other_processes),
         sum([launch.count for launch in brief.launches]) or None,
         kernel and kernel.registers,
         kernel and kernel.occupancy,
@@ -163,7 +163,7 @@ def _fixed(sweep: str, suite: str | None, brief: Brief) -> tuple[Any, ...]:
 def _parameters(brief: Brief) -> dict[str, Scalar]:
     """The `workload.*` columns, with the gaps filled by what the variant picked and what its inputs hold."""
     point = brief.point
-    asked = dict(flatten(point.params))
+    asked = scalars(point.params)
     values = dict(asked)
     for name, value in (*brief.choices.items(), *point.problem.items()):
         if values.get(name) is None:

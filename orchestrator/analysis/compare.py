@@ -28,6 +28,7 @@ NOUNS = {
     "device": "GPU model",
     "code_hash": "code version",
     "inputs_hash": "input data",
+    "shared_card": "sharing of the card",
     "compiler.arch": "compiler target",
     "compiler.max_registers": "register cap",
     "compiler.flags": "compiler flags",
@@ -105,7 +106,7 @@ def _measures(
 
 def _caveats(match: Match, axis: Word, keys: dict[str, list[object]]) -> Iterator[str]:
     """What differs within a pair, beyond what its axis leads one to expect."""
-    expected = {axis.key, "problem"}
+    expected = {axis.key, "problem", "shared_card"}
     if axis.key in PLACES:
         expected |= {"partition"} if axis.key == "sweep" else {"partition", "device", "driver"}
     if axis.key in ("variant", "workload") or axis.key.startswith("compiler.") or "problem" in match.differs:
@@ -140,8 +141,7 @@ def _pairs(axis: Word, pairing: Pairing, measured: pd.DataFrame) -> pd.DataFrame
     work = [name for name in rows.columns if name.startswith(("executed.", "ceiling."))]
     nominal = (rows["value"] * rows["seconds"]).where(~rows["self_timed"].astype(bool), 1.0)
     throttled = (rows["throttled_samples"] / rows["samples"]).astype(float).fillna(0)
-    disturbed = rows["other_processes"].astype(float).fillna(0) > 0
-    figures = rows[work].assign(energy=rows["joules"] / nominal, disturbed=disturbed, throttled=throttled)
+    figures = rows[work].assign(energy=rows["joules"] / nominal, throttled=throttled)
     medians = figures.astype(float).groupby(rows["set"]).mean()
     sets = pd.concat([pairing.sets.drop(columns=work), medians], axis=1)
     ours, theirs = (sets.loc[measured[side]].reset_index(drop=True) for side in ("baseline", "candidate"))
@@ -151,7 +151,7 @@ def _pairs(axis: Word, pairing: Pairing, measured: pd.DataFrame) -> pd.DataFrame
     work_unit = theirs["unit"].astype(object).fillna("").str.removesuffix("/s").where(~self_timed, "run")
     notes = measured["notes"]
     for side, named in ((ours, "the baseline"), (theirs, "the candidate")):
-        notes = notes + np.where(side["disturbed"] > 0, f"; another process was on {named}'s card", "")
+        notes = notes + np.where(side["shared_card"], f"; another process was on {named}'s card", "")
         notes = notes + np.where(side["throttled"] >= 0.5, f"; {named} was throttled", "")
     pairs = {
         "axis": axis.key,
@@ -183,7 +183,9 @@ def _predictions(ours: pd.DataFrame, theirs: pd.DataFrame, measured: pd.DataFram
     found = pd.DataFrame({"predicted": np.nan, "predicted_by": None, "predicted_from": None}, ours.index)
     sources = {
         "vendor": (vendor_figures(ours), vendor_figures(theirs)),
-        "measured": tuple(group_of(side, "ceiling").where(side["disturbed"] == 0, axis=0) for side in (ours, theirs)),
+        "measured": tuple(
+            group_of(side, "ceiling").where(~side["shared_card"].astype(bool), axis=0) for side in (ours, theirs)
+        ),
     }
     for source, ceilings in sources.items():
         before, after = (work / each.reindex(columns=work.columns).replace(0, np.nan) for each in ceilings)

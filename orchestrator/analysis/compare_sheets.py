@@ -84,7 +84,7 @@ def labels(pairs: pd.DataFrame, axis: str) -> tuple[list[str], list[str]]:
     for workload, part in pairs.groupby("workload", sort=False):
         names = [name for name in (*telling_parameters(part), *COMPILER) if name != axis]
         apart = ["variant", "metric"]
-        for name in varying(part, [*names, "partition", "driver", "code_hash", "inputs_hash"]):
+        for name in varying(part, [*names, "partition", "shared_card", "driver", "code_hash", "inputs_hash"]):
             if len(part.drop_duplicates([*apart, name])) > len(part.drop_duplicates(apart)):
                 apart.append(name)
                 column = key_column(name, part)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from orchestrator.analysis.causes.kernel import main_launch
-from orchestrator.analysis.columns import flatten
+from orchestrator.analysis.columns import scalars
 from orchestrator.analysis.sheets import cell
 from orchestrator.records.schema import Record, Scalar
 from orchestrator.records.store import SweepFolder
@@ -45,7 +45,7 @@ def system_facts(record: Record, folder: SweepFolder) -> dict[str, str]:
 
 def build_facts(record: Record) -> dict[str, str]:
     point, launch = record.point, main_launch(record)
-    asked = dict(flatten(point.params))
+    asked = scalars(point.params)
     facts: dict[str, Scalar] = {f"workload.{name}": asked.get(name) for name in point.settings}
     facts |= {f"workload.{name}": value for name, value in (*point.problem.items(), *record.choices.items())}
     facts["compiler.arch"] = point.compiler.arch or "default"
@@ -64,7 +64,7 @@ def _snapshot_facts(folder: SweepFolder, name: str) -> dict[str, Scalar]:
         snapshot = folder.system(name)
     except (OSError, msgspec.DecodeError):
         return {}  # a record that was copied without its snapshot still says what its card was
-    return {key: value for key, value in flatten(snapshot) if key.startswith(SNAPSHOT_KEYS)}
+    return {key: value for key, value in scalars(snapshot).items() if key.startswith(SNAPSHOT_KEYS)}
 
 
 def as_texts(facts: Mapping[str, Any]) -> dict[str, str]:

@@ -15,6 +15,8 @@ def fleet_sheets(fleet: Fleet, *, most_rows: int | None = MOST_ROWS) -> list[She
         sheets.append(_outliers(fleet, most_rows))
     elif fleet.gpus["tests"].any():
         sheets.append(Sheet("", notes=["No GPU stands out from the others of its model."]))
+    elif len(fleet.gpus):
+        sheets.append(Sheet("", notes=["No GPU has a hardware alarm or an uncorrected ECC error."]))
     if notes := unjudged_notes(fleet):
         sheets.append(Sheet("Not judged", notes=notes))
     return sheets

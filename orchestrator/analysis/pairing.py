@@ -24,6 +24,7 @@ RULES: Mapping[str, Rule] = {
     "variant": "never",
     "problem": "never",
     "device": "never",
+    "shared_card": "all",
     "compiler.arch": "all",
     "compiler.max_registers": "all",
     "compiler.flags": "all",

@@ -11,7 +11,7 @@ import pandas as pd
 
 from orchestrator.analysis import noise
 from orchestrator.analysis.causes.kernel import main_launch
-from orchestrator.analysis.columns import flatten
+from orchestrator.analysis.columns import scalars
 from orchestrator.analysis.compare_sheets import interval_text, verdict_text
 from orchestrator.analysis.explain import Explained
 from orchestrator.analysis.explain_sheets import result_text
@@ -144,7 +144,7 @@ def conclusions(trials: pd.DataFrame) -> list[str]:
 
 def _trials(record: Record) -> Iterator[Trial]:
     point, launch = record.point, main_launch(record)
-    asked = dict(flatten(point.params))
+    asked = scalars(point.params)
     for name, values in point.probes.items():
         kind = "setting" if name in point.settings else "input"
         yield from (

@@ -20,6 +20,7 @@ class Column:
     cells: Sequence[str]
     numeric: bool = False
     spare: int = 0  # where the table is too wide, the highest numbers go first, equal ones together; 0 always stays
+    key: bool = False  # it names the lines, so a table that goes on below repeats it
 
 
 @dataclass(frozen=True)

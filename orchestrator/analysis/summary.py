@@ -73,7 +73,7 @@ def key_column(name: str, rows: pd.DataFrame, spare: int = 0) -> Column:
     cells = [short_device(value) if name == "device" else cell(value) for value in values]
     if len(set(cells)) < values.nunique():  # two paths with one last part
         cells = ["" if pd.isna(value) else str(value) for value in values]
-    return Column("=".join(map(heading, names)), cells, pd.api.types.is_numeric_dtype(values), spare)
+    return Column("=".join(map(heading, names)), cells, pd.api.types.is_numeric_dtype(values), spare, key=True)
 
 
 def shared_values(rows: pd.DataFrame, names: Iterable[str]) -> str:
@@ -83,6 +83,8 @@ def shared_values(rows: pd.DataFrame, names: Iterable[str]) -> str:
 
 
 def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows: int | None, messages: bool) -> Sheet:
+    if (rows["status"] == "skipped").all():
+        return Sheet(workload, f"skipped: {listed(list(rows['message'].unique()), 2)}")
     is_ok = rows["status"] == "ok"
     telling = rows[is_ok] if is_ok.any() else rows  # a point that did not run has no device and no picks
     parameters = [*telling_parameters(rows), *COMPILER]
@@ -131,6 +133,7 @@ def _keys(rows: pd.DataFrame, telling: pd.DataFrame, parameters: Sequence[str]) 
     for name in varying(rows, parameters):
         if telling[name].nunique(dropna=False) > 1 or rows[name].nunique() > 1 or f"{heading(name)}=" in asked:
             keys.append(name)
+    keys += varying(rows, ["shared_card"]) if rows["repeat"].nunique() == 1 else []
     keys = keys or ["variant"]
     if rows["repeat"].nunique() == 1 and telling["node"].nunique() <= MOST_NODES_APART:
         for name in ("node", "gpu_slot"):

@@ -35,11 +35,7 @@ def oddities_of(rows: pd.DataFrame, flagged: pd.DataFrame) -> dict[Gpu, list[str
     """How each flagged GPU's settings and sensors differ from those of its peers in the same tests."""
     rows = rows[rows["status"] == "ok"]
     keys = [rows[name] for name in ("device", "workload", "variant", "problem")]
-    own = (
-        rows[_STATE]
-        .astype(float)
-        .assign(throttled=rows["throttle"] != "", shared=rows["other_processes"].astype(float) > 0)
-    )
+    own = rows[_STATE].astype(float).assign(throttled=rows["throttle"] != "", shared=rows["shared_card"])
     own = own.astype(float)
     both = own.join(own.groupby(keys).transform("median").add_suffix("_usual"))
     for name in ("driver", "ecc"):

@@ -154,7 +154,7 @@ def _fitted(columns: Sequence[Column], width: int) -> list[Sequence[Column]]:
     kept = [column for column in columns if column.spare in ranks]
     if _width(kept) <= width:
         return [kept]
-    labels = kept[: max(1, next((place for place, column in enumerate(kept) if column.numeric), 1))]
+    labels = kept[: max(1, next((at for at, column in enumerate(kept) if column.numeric and not column.key), 1))]
     if _width(labels) > width // 2:
         return [kept]
     parts = [list(labels)]

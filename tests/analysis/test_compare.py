@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from support import rackbench
-from synthetic import A100, H100, program, record, write_sweep
+from synthetic import A100, H100, card, program, record, write_sweep
 
 from orchestrator.analysis import noise
 from orchestrator.analysis.compare import compare
@@ -57,6 +57,7 @@ def test_sizes_pair_with_their_like_and_the_rest_is_listed(tmp_path):
         {"model": "NVIDIA H100 PCIe"},
         {"code": "c2"},
         {"block": 64},
+        {"gpu": card(other_processes=1)},
         {"point": {"compiler": CompilerOptions(flags=("--use_fast_math",))}},
         {"origin": Origin(code_hash="c1", inputs_hash="other")},
     ],

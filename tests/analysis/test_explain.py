@@ -100,9 +100,13 @@ def test_a_throttle_that_spared_the_samples_is_not_blamed_for_them(tmp_path):
 
 
 def test_one_disturbed_run_among_the_repeats_is_named(tmp_path):
-    disturbed = record(SLOW, node="n7", gpu=card(other_processes=1))
+    disturbed = record(SLOW, node="n7", **PLANTED["throttling"])
     findings = explained(tmp_path, [record(), record(), disturbed]).findings
-    assert {"noise", "other_process"} <= {each.cause for each in findings if "n7" in each.measured + each.next_step}
+    assert [each.title for each in findings[:2]] == [
+        "The runs disagree",
+        "The card throttled to protect itself, in some runs",
+    ]
+    assert "the worst, on n7" in findings[0].measured
 
 
 def test_ecc_and_a_narrow_link_are_found_and_listed_as_differences(tmp_path):
