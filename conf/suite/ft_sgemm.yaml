@@ -1,5 +1,4 @@
 # The table of Wu et al. (arXiv:2305.01024), with `peak` added. Their program times beta = -1.5.
-name: ft_sgemm
 sweeps:
   - workload=ft_sgemm workload.n=range(1024,6145,512) workload.beta=-1.5 variant=vendor
   - workload=ft_sgemm workload.n=range(1024,6145,512) workload.beta=-1.5 variant=plain workload.tile=small,medium,large,tall,wide,huge
