@@ -1,5 +1,6 @@
 """What NumPy reaches on the host: one thread's copy bandwidth, and the matrix rates of its BLAS."""
 
+import time
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from workloads.ceilings.probe import SAMPLES
 from workloads.ceilings.readings import BYTES, FLOPS, verdict
 from workloads.contract import Readings
+
+MIN_SAMPLING_S = 0.05
 
 
 def survey(buffer_mib: int, order: int, seed: int) -> Readings:
@@ -45,4 +48,9 @@ def _multiply(order: int, dtype: type[np.floating[Any]], rng: np.random.Generato
 
 
 def _best_s(run: Callable[[], object]) -> float:
-    return min(timeit.repeat(run, number=1, repeat=SAMPLES))
+    """Short runs are sampled more often, since a BLAS can take a while to spread its threads over the cores."""
+    samples: list[float] = []
+    deadline = time.perf_counter() + MIN_SAMPLING_S
+    while len(samples) < SAMPLES or time.perf_counter() < deadline:
+        samples.append(timeit.timeit(run, number=1))
+    return min(samples)
