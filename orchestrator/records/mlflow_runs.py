@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,15 +11,23 @@ from orchestrator.records.plan import Plan
 from orchestrator.records.schema import Record
 
 RECORD_TAG = "rackbench.record"
+ORDER_TAG = "rackbench.order"
 LONGEST_VALUE = 5000  # MLflow refuses a parameter of more than 6,000 characters
 MOST_SAMPLES = 200  # as a series; the record has them all
 SERIES = ("sm_mhz", "memory_mhz", "power_w", "temperature_c")
+COLOURS = {"A100": "#009e73", "H100": "#0072b2", "H200": "#d55e00", "V100": "#cc79a7", "CPU": "#888888"}
+OTHER_COLOURS = ("#e69f00", "#56b4e9", "#6b4c9a", "#8c564b", "#7a9a01", "#c0362c")
 
 
 def run_name(record: Record, labels: Labels) -> str:
-    """Such as "H100 80GB HBM3 · minibude peak · deck=bm1": the device that was measured, never the partition."""
+    """Such as "H100 · minibude peak · deck=bm1": the device that was measured, never the partition.
+
+    MLflow shows some 25 letters of it, so the model's full name is left to the tag `device`.
+    """
     point = record.point
-    parts = [_device(record), f"{point.workload} {point.variant}", labels.parameters(point), point.node]
+    device = " ".join(dict.fromkeys([*_family(record).split(), *re.findall(r"\b(?:PCIe|PCIE|NVL)\b", record.device)]))
+    slot = "" if point.gpu_slot is None else f"GPU {point.gpu_slot}"
+    parts = [device, f"{point.workload} {point.variant}", labels.parameters(point), point.node, slot]
     return " · ".join(filter(None, parts))[:200] + (f" #{point.repeat + 1}" if point.repeat else "")
 
 
@@ -43,6 +52,9 @@ def params_of(record: Record) -> dict[str, str]:
 
 def tags_of(record: Record, plan: Plan) -> dict[str, str]:
     point, gpu = record.point, record.gpu
+    problem = " ".join(f"{key}={value}" for key, value in point.problem.items())
+    settings = [value for key, value in flatten(point.params) if key in point.settings]
+    case = f"{point.workload} {point.variant} {problem} {settings}"
     values = {
         RECORD_TAG: record.id,
         "sweep": record.sweep,
@@ -62,6 +74,10 @@ def tags_of(record: Record, plan: Plan) -> dict[str, str]:
         "cuda": gpu and gpu.cuda,
         "code_hash": record.origin.code_hash,
         "imported_from": record.origin.imported_from,
+        "problem": problem,
+        # Sorting by this puts like results side by side, and n=64 before n=128.
+        ORDER_TAG: re.sub(r"\d+", lambda digits: digits[0].zfill(12), f"{case} {record.device} {point.repeat}"),
+        "mlflow.runColor": _colour(record.device),
     }
     return _texts(values)
 
@@ -82,7 +98,13 @@ def metrics_of(record: Record) -> Iterator[tuple[str, float, int]]:
             values[name] = getattr(telemetry, name)
             readings = zip(telemetry.series.time_s, getattr(telemetry.series, name), strict=False)
             yield from ((f"series/{name}", value, round(at_s * 1e3)) for at_s, value in readings if value is not None)
-    yield from ((_key(name), float(value), 0) for name, value in values.items() if isinstance(value, int | float))
+    yield from ((key_of(name), float(value), 0) for name, value in values.items() if isinstance(value, int | float))
+
+
+def _colour(device: str) -> str:
+    """The same for every run of a model, in every experiment."""
+    known = (colour for family, colour in COLOURS.items() if re.search(rf"\b{family}\b", device))
+    return next(known, OTHER_COLOURS[zlib.crc32(device.encode()) % len(OTHER_COLOURS)])
 
 
 def _device(record: Record) -> str:
@@ -95,10 +117,12 @@ def _family(record: Record) -> str:
     return (model[0] + (" MIG" if " MIG " in record.device else "")) if model else _device(record)
 
 
-def _key(name: str) -> str:
+def key_of(name: str) -> str:
     return re.sub(r"[^\w. -]", "_", name)[:250]
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
     given = ((key, value) for key, value in values.items() if value not in (None, "", []))
-    return {_key(k): (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))[:LONGEST_VALUE] for k, v in given}
+    return {
+        key_of(k): (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))[:LONGEST_VALUE] for k, v in given
+    }

@@ -119,13 +119,13 @@ def findings(results: Results, comparison: Comparison | None) -> tuple[list[Shar
         explained = explain_pairs(results, comparison, most=MOST_EXPLAINED)
     else:
         explained = explain(replace(results, words=()), most=MOST_EXPLAINED)
-    # That two variants differ needs no cause: they are different code.
-    expected = {"unexplained"} if comparison and comparison.axis.key == "variant" else set()
+    # That no cause was found is news only where one was due: variants are different code, and a CPU has no readings.
+    by_variant = comparison is not None and comparison.axis.key == "variant"
     ranked = sorted(
         ((finding.cause == "unexplained", rank, -finding.factor), place, finding)
         for place, each in enumerate(explained.explanations)
         for rank, finding in enumerate(each.findings)
-        if finding.cause not in expected
+        if finding.cause != "unexplained" or (each.records[-1].telemetry and not by_variant)
     )
     cases: dict[tuple[str, str, str], tuple[Finding, list[str]]] = {}
     for _, place, finding in ranked:

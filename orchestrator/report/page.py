@@ -10,12 +10,12 @@ from xml.etree.ElementTree import Element
 import jinja2
 from markupsafe import Markup, escape
 
-from orchestrator.analysis.columns import flatten
 from orchestrator.analysis.pivots import suite_sheets
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.score import score_sheets, scores
 from orchestrator.analysis.sheets import count, listed
 from orchestrator.analysis.summary import summarise
+from orchestrator.records.labels import flatten
 from orchestrator.records.plan import Plan
 from orchestrator.records.schema import Record
 from orchestrator.report import clocks, disclosure, findings, fleet, rates, roofline, speedups, systems, validation

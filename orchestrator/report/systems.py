@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from orchestrator.analysis import hostlist
-from orchestrator.analysis.columns import flatten
 from orchestrator.analysis.differences import as_texts
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.sheets import count, listed, short_device
+from orchestrator.records.labels import flatten
 from orchestrator.records.schema import Record
 from orchestrator.report.blocks import Fact, Facts
 
