@@ -34,8 +34,8 @@ TALLY = np.dtype([("chunks", "i4"), ("tasks", "i4"), ("tasks_taken", "i4"), ("te
 
 # Only the first is one loop. The others are averages over branches, fitted to Nsight Compute's totals on real decks.
 PER_TERM = Cost(instructions=11.8, flops=16, special=1)
-PER_QUERY = Cost(instructions=80, flops=48)
-PER_TASK = Cost(instructions=1500, flops=200)
+PER_QUERY = Cost(instructions=100, flops=100)
+PER_TASK = Cost(instructions=2000, flops=480)
 
 
 def culled_scorer(deck: Deck, compiler: Compiler) -> Scorer:

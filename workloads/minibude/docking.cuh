@@ -22,8 +22,7 @@ __device__ inline float fast_sqrt(float x) {
 // The compiler makes this one instruction.
 __device__ inline float clipped_fma(float a, float b, float c) { return __saturatef(fmaf(a, b, c)); }
 
-// One ramp of a pair of types, and that pair's steric term. The wider ramp comes first; one that is missing has no
-// height.
+// One ramp of a pair of types, and their steric term. The wider ramp comes first; a missing one has no height.
 struct alignas(16) Term {
     float steric_slope, slope, offset, height;
 

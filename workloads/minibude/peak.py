@@ -18,9 +18,9 @@ BLOCKS_PER_SM = 24  # the least to launch, so that the last blocks leave little 
 MAX_LIGAND_SLICES = 256
 MIN_GROUPS = 8  # of protein atoms for one block, to repay placing its ligand atom
 
-PER_PAIR = Cost(instructions=6.4, flops=8, special=1, tensor_flops=48)
+PER_PAIR = Cost(instructions=6.7, flops=8, special=1, tensor_flops=48)
 PER_PAIR_BEFORE_SM_80 = Cost(instructions=12.5, flops=16, special=1)
-PER_PLACED_ATOM = Cost(instructions=200, flops=100)
+PER_PLACED_ATOM = Cost(instructions=350, flops=150)
 
 
 def peak_scorer(deck: Deck, compiler: Compiler) -> Scorer:

@@ -22,7 +22,7 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Cost:
-    """What one turn of a loop asks of a thread, counted in its SASS for sm_90."""
+    """What one turn of a loop asks of a thread, counted in its SASS for sm_90 and checked with Nsight Compute."""
 
     instructions: float
     flops: float

@@ -35,8 +35,7 @@ struct Binning {
 
     __device__ int tile_of(float3 point) const { return cell_at(fractions(point, scale), grid.tiles); }
 
-    // Calls visit(atom, n) for each of the thread's queries that the protein may reach; n is drawn from its tile's
-    // counter.
+    // Calls visit(atom, n) for each of the thread's queries that may be in reach; n is drawn from its tile's counter.
     template <class Visit>
     __device__ void draw(Visit visit) const {
         __syncthreads();

@@ -2,7 +2,8 @@ import struct
 
 import numpy as np
 import pytest
-from support import sample
+from omegaconf import OmegaConf
+from support import ROOT, sample
 
 from workloads.contract import BadInput, Context
 from workloads.minibude import MiniBude
@@ -121,6 +122,13 @@ def test_poses_are_cut_or_repeated_with_their_energies(save):
 def test_the_number_of_poses_asked_for_wins_over_the_size(save, poses, max_interactions, expected):
     workload = MiniBude(deck=str(save(SMALL)), poses=poses, max_interactions=max_interactions)
     assert workload.problem()["poses"] == expected
+
+
+@pytest.mark.parametrize(("size", "poses"), [("test", 1), ("ref", 100), ("large", 100)])
+def test_only_the_test_size_cuts_a_named_deck(save, size, poses):
+    sizes = OmegaConf.load(ROOT / "conf/workload/minibude.yaml").sizes
+    folder = save(generate_deck(1000, 1000, seed=0, poses=100), energies=False)
+    assert MiniBude(deck=str(folder), **sizes[size]).problem()["poses"] == poses
 
 
 def test_the_inputs_hash_follows_the_contents_and_not_the_name(save):

@@ -99,8 +99,11 @@ def test_every_variant_agrees_with_numpy(save, name):
 
 
 @gpu
-@pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize(("name", "poses"), [("bm1", None), ("bm2", 256)])
+@pytest.mark.parametrize(
+    ("variant", "name", "poses"),
+    # A thread of `base` walks all seven million pairs of a bm2 pose, which is too slow under compute-sanitizer.
+    [*((variant, "bm1", None) for variant in VARIANTS), ("peak", "bm2", 256), ("culled", "bm2", 256)],
+)
 def test_every_pose_of_a_real_deck_is_right(variant, name, poses):
     assert_valid(variant, deck=str(sample(f"minibude-decks/{name}")), poses=poses)
 
