@@ -83,6 +83,7 @@ class Vocabulary:
 
     metrics: dict[str, MetricKind] = field(default_factory=dict)
     details: dict[str, None] = field(default_factory=dict)
+    picks: dict[str, None] = field(default_factory=dict)
 
 
 def tabulate(briefs: Iterable[tuple[str, str | None, Brief]]) -> tuple[pd.DataFrame, dict[str, Vocabulary]]:
@@ -99,6 +100,8 @@ def tabulate(briefs: Iterable[tuple[str, str | None, Brief]]) -> tuple[pd.DataFr
             parameters.append(_parameters(brief))
         if point.workload not in vocabularies:
             vocabularies[point.workload] = Vocabulary()
+        for name in brief.choices:
+            vocabularies[point.workload].picks[f"workload.{name}"] = None
         configuration_of_row.append(configurations[key])
         fixed.append(_fixed(sweep, suite, brief))
         findings.append(_findings(brief, vocabularies[point.workload]))

@@ -12,7 +12,7 @@ from orchestrator.analysis.columns import MetricKind
 from orchestrator.analysis.pairing import KEYS, PLACES, Match, Pairing, named_axis, obvious_axis, pair, with_sides
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.selection import Word, require_columns
-from orchestrator.analysis.shares import group_of, stated_ceiling, vendor_figures
+from orchestrator.analysis.shares import group_of, measured_ceilings, stated_ceiling, vendor_figures
 from orchestrator.analysis.summary import parameters_of
 from orchestrator.errors import UserError
 
@@ -28,19 +28,19 @@ NOUNS = {
     "device": "GPU model",
     "code_hash": "code version",
     "inputs_hash": "input data",
+    "metric": "metric, above zero",
     "shared_card": "sharing of the card",
     "compiler.arch": "compiler target",
     "compiler.max_registers": "register cap",
     "compiler.flags": "compiler flags",
 }
-_LONE = ["workload", "variant", "problem", "settings", "device", "partition"]
 
 
 @dataclass(frozen=True)
 class Comparison:
     axis: Word
     pairs: pd.DataFrame  # a row for each pair and metric
-    unpaired: pd.DataFrame  # valid results with no partner: `value` on the axis, what they are, and the `reason`
+    unpaired: pd.DataFrame  # valid results with no partner: `value` on the axis, what they are, the `key` and `reason`
     not_ok: pd.DataFrame  # rows that enter no comparison, with their `value`, and `lost` where the baseline was ok
     pairing: Pairing
     sets: pd.DataFrame  # for each row of `pairs`, the numbers of its `baseline` and `candidate` sets
@@ -69,13 +69,12 @@ def compare(results: Results, *, axis: Word | None = None, metric: str | None = 
         columns=["baseline", "candidate", "metric", "unit", "better", "notes"],
     )
     measured = _measure(pairing, wanted)
-    lone = {number: f"no partner with this {NOUNS.get(key, key)}" for number, key in pairing.lone.items()}
-    compared = {*measured["baseline"], *measured["candidate"]}
-    for match in pairing.matches:
-        for number in {match.baseline, match.candidate} - compared:
-            lone[number] = f"no positive {metric or 'metric'} in common with its partner"
+    lone = dict(pairing.lone)
+    paired = {number for match in pairing.matches for number in (match.baseline, match.candidate)}
+    lone |= dict.fromkeys(sorted(paired - {*measured["baseline"], *measured["candidate"]}), "metric")
     unpaired = pairing.sets.loc[list(lone)]
-    unpaired = unpaired[_LONE].assign(value=[axis.values[side] for side in unpaired["side"]], reason=[*lone.values()])
+    unpaired = unpaired[KEYS].assign(value=[axis.values[side] for side in unpaired["side"]], key=[*lone.values()])
+    unpaired["reason"] = [f"no partner with the same {NOUNS.get(key, key)}" for key in lone.values()]
     not_ok = _not_ok(sided, axis)
     if measured.empty:
         raise UserError(_nothing_paired(axis, pairing, unpaired, not_ok))
@@ -183,9 +182,7 @@ def _predictions(ours: pd.DataFrame, theirs: pd.DataFrame, measured: pd.DataFram
     found = pd.DataFrame({"predicted": np.nan, "predicted_by": None, "predicted_from": None}, ours.index)
     sources = {
         "vendor": (vendor_figures(ours), vendor_figures(theirs)),
-        "measured": tuple(
-            group_of(side, "ceiling").where(~side["shared_card"].astype(bool), axis=0) for side in (ours, theirs)
-        ),
+        "measured": (measured_ceilings(ours), measured_ceilings(theirs)),
     }
     for source, ceilings in sources.items():
         before, after = (work / each.reindex(columns=work.columns).replace(0, np.nan) for each in ceilings)
@@ -204,7 +201,7 @@ def _not_ok(sided: pd.DataFrame, axis: Word) -> pd.DataFrame:
     rows = sided[~sided["status"].isin(["ok", "skipped"])]
     sound = sided.loc[(sided["side"] == 0) & (sided["status"] == "ok"), task].drop_duplicates()
     expected = pd.MultiIndex.from_frame(rows[task]).isin(pd.MultiIndex.from_frame(sound))
-    return rows[[*_LONE, "status", "message"]].assign(
+    return rows[[*KEYS, "status", "message"]].assign(
         value=[axis.values[side] for side in rows["side"]], lost=expected & (rows["side"] > 0)
     )
 

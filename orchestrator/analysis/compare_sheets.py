@@ -10,6 +10,7 @@ from orchestrator.analysis.sheets import (
     MOST_ROWS,
     Column,
     Sheet,
+    cell,
     count,
     duration,
     filled,
@@ -166,14 +167,18 @@ def _overview(comparison: Comparison, means: pd.DataFrame, most_rows: int) -> Sh
 
 
 def left_out(comparison: Comparison) -> list[Sheet]:
-    notes = []
-    for (value, workload, reason), rows in comparison.unpaired.groupby(["value", "workload", "reason"], sort=False):
-        named = [
-            "variant",
-            *(key for key in ("problem", "settings", "device") if key in str(reason).replace("GPU model", "device")),
+    notes, sets = [], comparison.pairing.sets
+    for (value, workload, key), rows in comparison.unpaired.groupby(["value", "workload", "key"], sort=False):
+        named = ["variant", *([] if key in ("workload", "variant", "metric", "shared_card") else [key])]
+        texts = sets.loc[sets["workload"] == workload, named[-1]].unique()
+        common = (
+            set.intersection(*(set(cell(text).split()) for text in texts)) if key in ("problem", "settings") else ()
+        )
+        names = [
+            " ".join(word for word in " ".join(map(cell, parts)).split() if word not in common)
+            for parts in rows[named].drop_duplicates().to_numpy()
         ]
-        names = [" ".join(filter(None, parts)) for parts in rows[named].drop_duplicates().to_numpy()]
-        notes.append(f"{value}, {workload}: {reason}: {listed(names, 3)}")
+        notes.append(f"{value}, {workload}: {rows['reason'].iloc[0]}: {listed(names, 3)}")
     for (value, workload, status), rows in comparison.not_ok.groupby(["value", "workload", "status"], sort=False):
         why = next(filter(None, rows["message"]), "")
         variants = listed(list(rows["variant"].unique()))

@@ -17,7 +17,7 @@ from orchestrator.analysis.compare_sheets import labels
 from orchestrator.analysis.differences import Difference, build_facts, differences, system_facts
 from orchestrator.analysis.pairing import named_axis, with_sets
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import duration, percent, times
+from orchestrator.analysis.sheets import duration, heading, percent, times
 from orchestrator.errors import UserError
 from orchestrator.records.schema import Record
 
@@ -126,7 +126,9 @@ def _gap(pair: Mapping[Any, Any], ours: Record, theirs: Record) -> Gap:
         if before and after and ours.executed and theirs.executed and ours.executed != theirs.executed:
             work, efficiency = efficiency * before / after, after / before
     needed = None if pd.isna(pair["repeats_needed"]) else int(pair["repeats_needed"])
-    copied = {name: pair[name] for name in ("baseline", "candidate", "metric", "speedup", "low", "high", "verdict")}
+    copied = {name: pair[name] for name in ("metric", "speedup", "low", "high", "verdict")}
+    prefix = f"{heading(pair['axis'])}=" if "." in pair["axis"] else ""  # a bare number would say nothing in a sentence
+    copied |= {side: prefix + pair[side] for side in ("baseline", "candidate")}
     return Gap(
         **copied, repeats_needed=needed, hardware=hardware, work=work, efficiency=efficiency, notes=pair["notes"]
     )
@@ -142,13 +144,17 @@ def _together(
         factors = [causes[cause].factor if cause in causes else 1.0 for causes in (before, after)]
         on_both = cause in before and cause in after
         same_facts = on_both and before[cause].measured == after[cause].measured
-        if same_facts or (on_both and max(factors) / min(factors) < NOTICEABLE):
+        same_grid = on_both and cause in ("few_blocks", "last_wave") and before[cause].inferred == after[cause].inferred
+        if same_facts or same_grid or (on_both and max(factors) / min(factors) < NOTICEABLE):
             measured = after[cause].measured if same_facts else f"{gap.candidate}: {after[cause].measured}"
             alike.append(dataclasses.replace(after[cause], side="both", measured=measured))
             continue
         worse, side = (after, gap.candidate) if cause in after and factors[1] >= factors[0] else (before, gap.baseline)
         apart.append(dataclasses.replace(worse[cause], side=side, factor=max(factors) / min(factors)))
 
+    if gap.verdict == "same":
+        remark = "The two runs are as fast as each other, so it costs nothing here."
+        apart = [dataclasses.replace(each, inferred=f"{each.inferred} {remark}") for each in apart]
     slower = gap.candidate if gap.speedup < 1 else gap.baseline
     left = gap.speedup if gap.efficiency is None else gap.efficiency
     behind = gap.candidate if left < 1 else gap.baseline

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from orchestrator.analysis.causes.finding import Finding
-from orchestrator.analysis.compare_sheets import interval_text, left_out, verdict_text
+from orchestrator.analysis.compare_sheets import interval_text, verdict_text
 from orchestrator.analysis.differences import Difference
 from orchestrator.analysis.explain import Explained, Explanation, Gap
 from orchestrator.analysis.sheets import Column, Sheet, count, duration, number, short_device, times
@@ -23,8 +23,10 @@ def explanation_sheets(explained: Explained) -> list[Sheet]:
     for differing, gap in systems.items():
         if gap:
             sheets.append(_differences(differing, gap))
-    if explained.comparison:
-        sheets += left_out(explained.comparison)
+    if explained.comparison and (apart := len(explained.comparison.unpaired) + len(explained.comparison.not_ok)):
+        sheets.append(
+            Sheet("", notes=[f"Not valid, or with no partner: {count(apart, 'result')}. `compare` lists them."])
+        )
     if hidden := explained.total - len(explained.explanations):
         note = f"These are the least efficient. For {count(hidden, 'more case')}, narrow the selection or use --all."
         sheets.append(Sheet("", notes=[note]))

@@ -22,7 +22,7 @@ ENOUGH_RUNS = 6  # on both sides together: from here on they show their own nois
 KERNEL_NOISE = 0.005
 TIMER_NOISE_S = 0.2e-6
 SELF_TIMED_NOISE = 0.02  # programs and imported logs, whose timing is their own
-CPU_NOISE = 0.10
+CPU_NOISE = 0.05
 
 
 @dataclass(frozen=True)

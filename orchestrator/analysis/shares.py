@@ -51,6 +51,11 @@ def group_of(rows: pd.DataFrame, prefix: str) -> pd.DataFrame:
     return rows[names].rename(columns=lambda name: name.removeprefix(f"{prefix}."))
 
 
+def measured_ceilings(rows: pd.DataFrame) -> pd.DataFrame:
+    """Probes that took turns with another process did not find the card's ceilings, so those are left out."""
+    return group_of(rows, "ceiling").where(~rows["shared_card"].astype(bool), axis=0)
+
+
 def vendor_figures(rows: pd.DataFrame) -> pd.DataFrame:
     """The vendor's ceilings for the card of each row."""
     codes, models = pd.factorize(rows["device"].where(rows["mig"].ne(True), ""))
@@ -76,7 +81,7 @@ def stated_ceiling(metric: str, unit: str) -> tuple[str, float] | None:
 def with_shares(rows: pd.DataFrame) -> pd.DataFrame:
     """Add the ceiling that each row comes nearest to, its share of that and of the vendor's figure, and its bound."""
     rates = achieved_rates(rows)
-    measured = (rates / group_of(rows, "ceiling").reindex(columns=rates.columns)).to_numpy(dtype=float)
+    measured = (rates / measured_ceilings(rows).reindex(columns=rates.columns)).to_numpy(dtype=float)
     claimed = (rates / vendor_figures(rows).reindex(columns=rates.columns)).to_numpy(dtype=float)
     unknown = np.full((len(rows), 1), np.nan)  # the first column, which `argmax` picks where no share is known
     measured, claimed = (

@@ -41,7 +41,8 @@ def number(value: Any, digits: int = 4) -> str:
         return ""
     if value == 0 or not 1e-4 <= abs(value) < 1e9:
         return f"{value:.{digits - 1}g}"
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    magnitude = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))  # after rounding, which may carry
+    return f"{value:,.{max(0, digits - 1 - magnitude)}f}"
 
 
 def percent(value: Any, sign: str = "") -> str:
@@ -62,6 +63,8 @@ def duration(seconds: Any) -> str:
 
 def cell(value: Any) -> str:
     """A parameter or a name. A path is known by its last part."""
+    if pd.api.types.is_list_like(value):
+        return " ".join(map(cell, value))
     if pd.isna(value):
         return ""
     if isinstance(value, str):

@@ -71,9 +71,11 @@ def key_column(name: str, rows: pd.DataFrame, spare: int = 0) -> Column:
     if name.startswith("workload.") and values.nunique() > 1:
         names = [other for other in rows.columns if other.startswith("workload.") and rows[other].equals(values)]
     cells = [short_device(value) if name == "device" else cell(value) for value in values]
+    cells = [text[:8] for text in cells] if name.endswith("_hash") else cells
     if len(set(cells)) < values.nunique():  # two paths with one last part
         cells = ["" if pd.isna(value) else str(value) for value in values]
-    return Column("=".join(map(heading, names)), cells, pd.api.types.is_numeric_dtype(values), spare, key=True)
+    numeric = pd.api.types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float")
+    return Column("=".join(map(heading, names)), cells, numeric, spare, key=True)
 
 
 def shared_values(rows: pd.DataFrame, names: Iterable[str]) -> str:
@@ -89,7 +91,7 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
     telling = rows[is_ok] if is_ok.any() else rows  # a point that did not run has no device and no picks
     parameters = [*telling_parameters(rows), *COMPILER]
     keys = _keys(rows, telling, parameters)
-    line = rows.groupby([*keys, "problem", "status"], dropna=False, sort=False).ngroup()
+    line = rows.groupby([*keys, "problem", "settings", "shared_card", "status"], dropna=False, sort=False).ngroup()
     lines = int(line.max()) + 1
     shown = rows if most_rows is None else rows[line < most_rows]
     groups = shown.groupby(line)
@@ -100,14 +102,17 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
     if rows["self_timed"].any() and len(metrics) > 3 and len(first) <= MOST_SIDE_BY_SIDE and is_ok.all():
         columns = _side_by_side(labels, groups[metrics].median(), vocabulary)
     else:
-        status = Column("status", list(first["status"]), spare=9 if is_ok.all() else 0)
-        columns = filled([*labels, status, *_figures(shown, line, metrics, vocabulary)])
+        status = Column("status", list(first["status"]), spare=3 if is_ok.all() else 0)
+        picks = [key_column(name, first, 10) for name in vocabulary.picks if name not in parameters]
+        columns = filled([*labels, status, *_figures(shown, line, metrics, vocabulary), *picks])
 
     where = [telling["device"].iloc[0]] if "device" not in keys else []
     where.append(shared_values(rows, [name for name in ("variant", "partition") if name not in keys]))
     nodes = [node for node in telling["node"].unique() if node]
     if nodes and "node" not in keys:
         where.append(f"on {hostlist.compress(nodes) if len(nodes) <= 4 else count(len(nodes), 'node')}")
+    if (sweeps := rows["sweep"].nunique()) > 1:
+        where.append(count(sweeps, "sweep"))
     where.append(shared_values(telling, [name for name in parameters if name not in keys]))
     notes = left_off(lines - len(first))
     if notes:
@@ -118,29 +123,24 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
 
 
 def telling_parameters(rows: pd.DataFrame) -> list[str]:
-    """A wrapped program's own parameters stand for its command line, which they are written into."""
-    names = parameters_of(rows)
+    """Those that define the problem or were set to tune it. A program's own stand for the arguments that they fill."""
+    asked = " ".join(["", *rows["problem"].unique(), *rows["settings"].unique()])
+    names = [name for name in parameters_of(rows) if f" {name.removeprefix('workload.')}=" in asked]
     own = [name for name in names if name.startswith("workload.params.")]
-    problems = rows["problem"].nunique()
-    if own and len(rows.drop_duplicates(own)) >= problems:
-        return own
-    return names
+    return own if own and len(rows.drop_duplicates(own)) >= rows["problem"].nunique() else names
 
 
 def _keys(rows: pd.DataFrame, telling: pd.DataFrame, parameters: Sequence[str]) -> list[str]:
     keys = varying(rows, ["variant", "partition"]) + varying(telling, ["device"])
-    asked = " ".join([*rows["problem"].unique(), *rows["settings"].unique()])
-    for name in varying(rows, parameters):
-        if telling[name].nunique(dropna=False) > 1 or rows[name].nunique() > 1 or f"{heading(name)}=" in asked:
-            keys.append(name)
-    keys += varying(rows, ["shared_card"]) if rows["repeat"].nunique() == 1 else []
+    keys += varying(rows, parameters)
     keys = keys or ["variant"]
     if rows["repeat"].nunique() == 1 and telling["node"].nunique() <= MOST_NODES_APART:
         for name in ("node", "gpu_slot"):
-            if rows.groupby([*keys, "sweep"], dropna=False)[name].nunique().max() > 1:
+            if rows.groupby([*keys, "problem", "sweep"], dropna=False)[name].nunique().max() > 1:
                 keys.append(name)
-    if rows.groupby(keys, dropna=False)["sweep"].nunique().max() > 1:
-        keys.append("sweep")
+    for name in ("driver", "code_hash", "inputs_hash"):
+        if telling.groupby(keys, dropna=False)[name].nunique().max() > 1:
+            keys.append(name)
     return keys
 
 
@@ -167,6 +167,7 @@ def _figures(
     def figure(name: str, values: "pd.Series[Any]", text: Callable[[Any], str], spare: int) -> Column:
         return Column(name, [text(value) for value in values], True, spare)
 
+    shared = rows["shared_card"].groupby(line).any()
     columns = [] if self_timed else [figure("time", speed.median(), duration, 0)]
     units = [vocabulary.metrics[name].unit for name in metrics]
     for place, (name, unit) in enumerate(zip(metrics, units, strict=True)):
@@ -174,17 +175,18 @@ def _figures(
         columns.append(figure(title, groups[name].median(), number, 0 if place == 0 else 1 if self_timed else 7))
     if runs.max() > 1:
         spread = (50 * (speed.max() - speed.min()) / speed.median()).where(runs > 1)
-        columns.append(figure("runs", runs, str, 3))
+        columns.append(figure("runs", runs, str, 4))
         columns.append(figure("range", spread, lambda value: percent(value) and f"±{percent(value)}", 4))
     nearest = zip(groups["ceiling_percent"].median(), groups["ceiling"].first(), strict=True)
     return [
         *columns,
+        Column("card", ["shared" if each else "" for each in shared]),
         Column("of ceiling", [percent(share) and f"{percent(share):>4} {name}" for share, name in nearest], spare=1),
         figure("of vendor's", groups["vendor_percent"].median(), percent, 5),
         Column("bound", [cell(bound) for bound in groups["bound"].first()], spare=6),
         figure("W", groups["power_w"].mean(), lambda watts: "" if pd.isna(watts) else f"{watts:.0f}", 8),
         figure("error", groups["error"].max(), lambda error: "" if pd.isna(error) else f"{error:.2g}", 8),
-        *(figure(name, groups[name].first(), cell, 10) for name in vocabulary.details),
+        *(figure(name, groups[name].first(), cell, 11) for name in vocabulary.details),
     ]
 
 

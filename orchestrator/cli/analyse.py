@@ -170,6 +170,7 @@ def explain(
     from orchestrator.analysis import probe as probing
     from orchestrator.analysis.explain import explain as explain_results
     from orchestrator.analysis.explain_sheets import MOST_EXPLAINED, as_data, explanation_sheets, finding_rows
+    from orchestrator.analysis.probe_sheets import outcome_sheets
     from orchestrator.analysis.results import read
     from orchestrator.cli.printing import print_json
 
@@ -192,7 +193,7 @@ def explain(
     tracked = any(found.plans[sweep].tracking == "mlflow" for sweep in found.rows["sweep"].unique())
     folder = run_and_wait(probing.sweeps_for(subjects, repeats, "mlflow" if tracked else "none"))
     trials = probing.outcomes(subjects, read([folder]))
-    answer(form, lambda: trials, lambda: [*explanation_sheets(explained), *probing.outcome_sheets(trials)])
+    answer(form, lambda: trials, lambda: [*explanation_sheets(explained), *outcome_sheets(trials)])
     # A trial that cannot launch is an answer too. Having no trial to judge is not.
     raise typer.Exit(0 if trials.groupby("case")["speedup"].count().all() else 1)
 

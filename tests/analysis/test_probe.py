@@ -41,7 +41,7 @@ def test_it_runs_the_trials_and_names_the_setting_to_use(tmp_path):
     rackbench("run", "workload=mine", "device=cpu", "tracking=none", cwd=tmp_path)
 
     text = rackbench("explain", "--probe", cwd=tmp_path).stdout
-    assert "Another input: no gain" in text and "Use workload.params.block=64" in text
+    assert "Input: no gain" in text and "Use workload.params.block=64" in text
     as_json = rackbench("explain", "sweep=previous", "--probe", "--format", "json", cwd=tmp_path).stdout
     assert {trial["change"].removeprefix("workload.params."): trial["verdict"] for trial in json.loads(as_json)} == {
         "size=4": "same",

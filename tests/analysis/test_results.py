@@ -73,6 +73,11 @@ def test_an_unknown_card_or_a_slice_is_rated_only_against_itself(tmp_path, chang
     assert row[["ceiling_percent", "vendor_percent"]].isna().tolist() == [False, True]
 
 
+def test_ceilings_from_a_shared_card_give_no_share(tmp_path):
+    row = rows_of(tmp_path, [record(gpu=card(other_processes=1), ceilings={"copy": 1e12})]).iloc[0]
+    assert row[["ceiling_percent", "vendor_percent"]].isna().tolist() == [True, False]
+
+
 def test_far_from_every_ceiling_the_bound_is_latency_or_launch(tmp_path):
     rows = rows_of(tmp_path, [record(0.1), record(4e-6, executed={"copy": 100.0})])
     assert list(rows["bound"]) == ["latency", "launch"]

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 
-from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, achieved, claimed, own_shares
+from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, achieved, claimed, measured, own_shares
+from orchestrator.analysis.causes.kernel import occupancy_text
 from orchestrator.analysis.shares import BOUND_SHARE, ceiling_kind, rate_text
 from orchestrator.analysis.sheets import percent, times
 from orchestrator.records.schema import Record
 
 TRACKS = 1.1  # a program's speed-up follows a ceiling when their ratios agree this well
+ABOVE_CEILING = 1.1  # reads alone are a little quicker than the copy that sets the ceiling
 _REMEDIES = {
     "copy": "Only moving fewer bytes, or a card with more bandwidth, will gain much.",
     "l2": "Reuse more of the data in registers or shared memory.",
@@ -23,17 +25,21 @@ def bound_finding(record: Record) -> Finding | None:
     if not shares:
         return None
     name, share = next(iter(shares.items()))
-    label, measured = ceiling_kind(name).label, name in record.ceilings
-    of_vendor = f" ({percent(100 * rates[name] / vendor[name])} of the vendor's)" if measured and name in vendor else ""
+    label, probed = ceiling_kind(name).label, name in measured(record)
+    of_vendor = f" ({percent(100 * rates[name] / vendor[name])} of the vendor's)" if probed and name in vendor else ""
     facts = (
         f"It reaches {rate_text(name, rates[name])}: {percent(100 * share)} of the "
-        f"{'measured' if measured else 'vendor’s'} {label} ceiling{of_vendor}."
+        f"{'measured' if probed else 'vendor’s'} {label} ceiling{of_vendor}."
     )
     if others := [f"{ceiling_kind(other).label} {percent(100 * each)}" for other, each in list(shares.items())[1:]]:
         facts += f" Other units: {', '.join(others)}."
-    facts += busy_text(record)
+    facts += busy_text(record) + occupancy_text(record)
+    if share > ABOVE_CEILING:
+        effect = "No run can pass a true ceiling: its data stays in a cache, or the ceiling was measured too low."
+        step = "Use a larger input, and measure the card with workload=ceilings."
+        return Finding("bound", f"Above the {label} ceiling", facts, effect, step, 1.0)
     if share >= NEAR_CEILING:
-        effect = f"No tuning of this work can gain more than {times(max(1 / share, 1.0))}."
+        effect = f"While it does this much work, no tuning can gain more than {times(max(1 / share, 1.0))}."
         return Finding("bound", f"Bound by {label}", facts, effect, _REMEDIES.get(name, "Ask less of that unit."), 1.0)
     step = "Find which change moves it, with `explain --probe`."
     if share >= BOUND_SHARE:
@@ -103,10 +109,9 @@ def tracking_finding(ours: Record, theirs: Record, speedup: float) -> Finding | 
 
 def common_ceilings(ours: Record, theirs: Record, needed: str = "") -> tuple[dict[str, float], dict[str, float], str]:
     """The ceilings that both sides have, from one source."""
-    before, after, source = ours.ceilings, theirs.ceilings, "Measured ceilings"
+    before, after, source = measured(ours), measured(theirs), "Measured ceilings"
     names = [name for name in before if before[name] and after.get(name)]
-    shared = any(each.gpu and each.gpu.other_processes for each in (ours, theirs))
-    if shared or not names or (needed and needed not in names):
+    if not names or (needed and needed not in names):
         before, after, source = claimed(ours), claimed(theirs), "Vendors' figures"
         names = [name for name in before if name in after]
     return {name: before[name] for name in names}, {name: after[name] for name in names}, source

@@ -25,6 +25,11 @@ def claimed(record: Record) -> dict[str, float]:
     return vendor_ceilings(record.device, mig=bool(record.gpu and record.gpu.mig))
 
 
+def measured(record: Record) -> dict[str, float]:
+    """The ceilings of the record's job, unless their probes may have taken turns with another process."""
+    return {} if record.gpu and record.gpu.other_processes else record.ceilings
+
+
 def achieved(record: Record) -> dict[str, float]:
     """What the run asked of each unit per second, as far as that is known."""
     if record.executed and record.seconds:
@@ -42,7 +47,7 @@ def shares(rates: Mapping[str, float], ceilings: Mapping[str, float]) -> dict[st
 
 
 def own_shares(record: Record) -> dict[str, float]:
-    return shares(achieved(record), record.ceilings) or shares(achieved(record), claimed(record))
+    return shares(achieved(record), measured(record)) or shares(achieved(record), claimed(record))
 
 
 def top_share(record: Record) -> float | None:

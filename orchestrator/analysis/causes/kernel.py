@@ -35,13 +35,23 @@ def main_launch(record: Record) -> Launch | None:
     return max(record.launches, key=lambda each: (each.registers, each.count * math.prod(each.grid)), default=None)
 
 
+def occupancy_text(record: Record) -> str:
+    launch = main_launch(record)
+    if not (launch and record.gpu):
+        return ""
+    limit = f", limited by {occupancy_limit(launch, record.gpu)}" if launch.occupancy < 1 else ""
+    return (
+        f" The kernel has {launch.registers} registers a thread; occupancy is {percent(100 * launch.occupancy)}{limit}."
+    )
+
+
 def occupancy_limit(launch: Launch, gpu: Gpu) -> str:
     """What keeps one more block off an SM."""
     warps = math.ceil(math.prod(launch.block) / WARP)
     registers = math.ceil(launch.registers / REGISTER_GRAIN) * REGISTER_GRAIN * WARP * warps
     fits = {
         "threads": (gpu.threads_per_sm, warps * WARP),
-        "blocks": (gpu.blocks_per_sm, 1),
+        "the blocks that an SM can hold": (gpu.blocks_per_sm, 1),
         "registers": (gpu.registers_per_sm, registers),
         "shared memory": (gpu.shared_bytes_per_sm, launch.shared_bytes),
     }
@@ -144,7 +154,7 @@ def _occupancy(launch: Launch, gpu: Gpu, headroom: float) -> Finding | None:
     facts = (
         f"{launch.name} has {threads} threads a block, {launch.registers} registers a thread and "
         f"{launch.shared_bytes:,} bytes of shared memory. An SM holds {count(launch.blocks_per_sm, 'block')}: "
-        f"occupancy {percent(100 * launch.occupancy)}, limited by {'its count of ' * (limit == 'blocks')}{limit}."
+        f"occupancy {percent(100 * launch.occupancy)}, limited by {limit}."
     )
     starved = max(ENOUGH_OCCUPANCY / launch.occupancy, 1.0) ** 0.5 if launch.occupancy else 1.0
     if threads <= WARP or lanes < 0.8:

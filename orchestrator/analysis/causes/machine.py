@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.analysis.cards import CARDS
-from orchestrator.analysis.causes.finding import Finding, claimed, gain_with
+from orchestrator.analysis.causes.finding import Finding, claimed, gain_with, measured
 from orchestrator.analysis.columns import throttles
 from orchestrator.analysis.shares import ceiling_kind, rate_text
 from orchestrator.analysis.sheets import count, duration, percent, short_device, times
@@ -23,7 +23,7 @@ def machine_findings(record: Record) -> Iterator[Finding]:
         _faults(record, gpu),
         _neighbours(record, gpu),
         _model(record, gpu),
-        None if gpu.other_processes else _low_ceilings(record),  # the probes, too, shared the card
+        _low_ceilings(record),
         _weak_fp64(record),
         _clocks(record, gpu, telemetry),
         _memory_clock(gpu, telemetry),
@@ -57,7 +57,8 @@ def _neighbours(record: Record, gpu: Gpu) -> Finding | None:
         "other_process",
         "The card was shared",
         f"During the measurement {others} on the card.{spread}",
-        "Processes take turns on a card, so the time, and the ceilings measured beside it, may include their work.",
+        "Processes take turns on a card, a few milliseconds each, so any longer run includes their work. The ceilings "
+        "that were measured beside this one are not used.",
         f"Find them with `nvidia-smi` on {record.origin.node or 'the node'}, or run with partition.exclusive=true.",
         GRAVE**2,
     )
@@ -101,7 +102,7 @@ def _model(record: Record, gpu: Gpu) -> Finding | None:
 
 def _low_ceilings(record: Record) -> Finding | None:
     vendor = claimed(record)
-    low = {name: rate for name, rate in record.ceilings.items() if 0 < rate < FAR_UNDER * vendor.get(name, 0)}
+    low = {name: rate for name, rate in measured(record).items() if 0 < rate < FAR_UNDER * vendor.get(name, 0)}
     if not low:
         return None
     gain = gain_with(record, record.ceilings, record.ceilings | {name: vendor[name] for name in low})
@@ -128,7 +129,7 @@ def _low_ceilings(record: Record) -> Finding | None:
 
 def _weak_fp64(record: Record) -> Finding | None:
     """This needs no table of cards, so it also holds for a model that is not in ours."""
-    fp32, fp64 = record.ceilings.get("fp32"), record.ceilings.get("fp64")
+    fp32, fp64 = measured(record).get("fp32"), measured(record).get("fp64")
     if not (fp32 and fp64) or fp32 < WEAK_FP64 * fp64:
         return None
     gain = gain_with(record, record.ceilings, record.ceilings | {"fp64": fp32 / 2})
