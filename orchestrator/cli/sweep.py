@@ -139,11 +139,12 @@ def sync(
 @commands.command()
 def ui(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default 5000, or a free one.")] = None,
+    example: Annotated[bool, typer.Option("--example", help="Show the records that come with rackbench.")] = False,
 ) -> None:
     """Open MLflow's web interface on loopback."""
     from orchestrator.cli.ui import serve
 
-    serve(port)
+    serve(port, example)
 
 
 def _own_sweep(name: str | None) -> "SweepFolder":

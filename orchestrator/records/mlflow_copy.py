@@ -17,7 +17,7 @@ import msgspec
 from filelock import FileLock
 from msgspec.structs import replace
 
-from orchestrator.records import mlflow_runs
+from orchestrator.records import mlflow_runs, mlflow_views
 from orchestrator.records.labels import Labels
 from orchestrator.records.mlflow_runs import RECORD_TAG
 from orchestrator.records.mlflow_store import Store
@@ -49,6 +49,7 @@ class Copier:
         self._outcomes: dict[int, Record] = {}
         self._superseded: set[str] = set()
         self._copies: dict[str, _Copy] = {}  # by record
+        self._viewed: set[tuple[str, str]] = set()
         self._token = uuid.uuid4().hex
         self._lock = FileLock(folder.path / ".sync.lock")
 
@@ -67,6 +68,9 @@ class Copier:
             due = [r for r in self._outcomes.values() if r.id not in self._copies or not self._copies[r.id].whole]
             for record in due:
                 self._copy(record)
+            if unseen := [record for record in due if (record.point.workload, record.status) not in self._viewed]:
+                mlflow_views.add_views(self._store, self._experiment, unseen)
+                self._viewed |= {(record.point.workload, record.status) for record in unseen}
         return len(due)
 
     def attach_report(self, render: Callable[[SweepFolder], str]) -> None:

@@ -6,6 +6,7 @@ A view is an experiment's tag that holds the interface's state. A version that d
 import json
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from orchestrator.records.mlflow_runs import ORDER_TAG, key_of
 from orchestrator.records.mlflow_store import Store
@@ -19,17 +20,25 @@ NAME = "attributes.`Run Name`"
 WIDTHS_PX = {NAME: 330, "tags.`problem`": 300, "tags.`device`": 200, "tags.`sweep`": 200}
 
 
-def page_of(experiment: str) -> str:
-    """The address, after the server's, of an experiment's table of all results."""
-    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey={OVERVIEW}"
+def first_page(store: Store) -> str:
+    """The address, after the server's, of the table of all results in the newest experiment that has one."""
+    for experiment in store.client.search_experiments():
+        if f"{VIEW_TAG}{OVERVIEW}" in experiment.tags:
+            view = f"workflowType=machine_learning&viewStateShareKey={OVERVIEW}"
+            return f"/#/experiments/{experiment.experiment_id}/runs?{view}"
+    return ""
 
 
 def add_views(store: Store, experiment: str, records: Iterable[Record]) -> None:
     """A view that is there already stays as it is, since a user may have changed it."""
+    from mlflow.exceptions import MlflowException
+
     present = store.client.get_experiment(experiment).tags
     for key, view in _views(records).items():
         if key not in present:
-            store.client.set_experiment_tag(experiment, key, view)
+            # Another command may be adding it too, or a shared server may let only the owner. The runs matter more.
+            with suppress(MlflowException):
+                store.client.set_experiment_tag(experiment, key, view)
 
 
 def _views(records: Iterable[Record]) -> dict[str, str]:

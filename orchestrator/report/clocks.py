@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.sheets import Column, Sheet, filled, listed, short_device
@@ -64,8 +63,7 @@ def _chart(rows: pd.DataFrame, series: Mapping[str, Series], device_colours: dic
                 panel.axvspan(place, place + 1, color=RULE, alpha=0.35, linewidth=0, zorder=0)
             panel.grid(visible=False, axis="x")
             panel.set(ylabel=label, ylim=(0, 1.08 * panel.get_ylim()[1]))
-            panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-            plain_ticks(panel.yaxis)
+            plain_ticks(panel.yaxis, most=5)
         legend = [Key(short_device(device), device_colours[device], "━") for device in devices]
         legend += [Key("power limit", MUTED, "╍")] if len(limits) else []
         caption = f"The {MOST_RUNS} of {len(slots)} that drew most power." if len(slots) > MOST_RUNS else ""

@@ -7,15 +7,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+if TYPE_CHECKING:  # importing Matplotlib takes longer than all the rest of a page that has no chart
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 INK, MUTED, RULE = "#1c2430", "#5d6877", "#e3e7ec"
 # After Okabe and Ito, so that people who confuse red and green can tell them apart.
@@ -49,8 +48,8 @@ _STYLE: Any = {
 
 @dataclass(frozen=True)
 class Drawing:
-    figure: Figure
-    panels: list[Axes]
+    figure: "Figure"
+    panels: list["Axes"]
     tips: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def marks(self, x: Any, y: Any, tips: Sequence[str], panel: int = 0, **style: Any) -> None:
@@ -80,19 +79,26 @@ class Drawing:
 @contextmanager
 def drawing(height_in: float, *, half: bool = False, panels: int = 1) -> Iterator[Drawing]:
     """A figure of panels, one above another, in the page's style whatever the user's matplotlibrc says."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
     with matplotlib.rc_context({**matplotlib.rcParamsDefault, **_STYLE, "backend": "svg"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         figure = Figure(figsize=(HALF_WIDTH_IN if half else FULL_WIDTH_IN, height_in), layout="constrained")
         yield Drawing(figure, list(figure.subplots(panels, sharex=True, squeeze=False)[:, 0]))
 
 
-def plain_ticks(axis: Axis, suffix: str = "") -> None:
-    """1,000 and 0.01, on a logarithmic axis too."""
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}{suffix}"))
-    axis.set_minor_locator(NullLocator())
+def plain_ticks(axis: "Axis", suffix: str = "", most: int | None = None) -> None:
+    """1,000 and 0.01, on a logarithmic axis too. `most` asks for that many even steps, or fewer."""
+    from matplotlib.ticker import MaxNLocator
+
+    if most:
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}{suffix}")
+    axis.set_ticks([], minor=True)
 
 
-def name_rows(panel: Axes, labels: Sequence[str]) -> None:
+def name_rows(panel: "Axes", labels: Sequence[str]) -> None:
     """Label the places 0, 1, 2 ... from the top down."""
     panel.set_yticks(range(len(labels)), [short(label) for label in labels], color=INK)
     panel.set_ylim(len(labels) - 0.4, -0.6)

@@ -130,9 +130,9 @@ def findings(results: Results, comparison: Comparison | None) -> tuple[list[Shar
     cases: dict[tuple[str, str, str], tuple[Finding, list[str]]] = {}
     for _, place, finding in ranked:
         each = explained.explanations[place]
-        case = f"{each.workload} {each.variant} {each.case}".strip()
+        case = " ".join(filter(None, (each.workload, "" if by_variant else each.variant, each.case)))
         cases.setdefault((finding.cause, finding.title, finding.side), (finding, []))[1].append(case)
-    shared = [SharedFinding(finding, names) for finding, names in cases.values()]
+    shared = [SharedFinding(finding, list(dict.fromkeys(names))) for finding, names in cases.values()]
     remarks = []
     if explained.total > len(explained.explanations):
         remarks.append(

@@ -3,7 +3,6 @@
 from typing import Any
 
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from orchestrator.analysis.best import CHOICE
 from orchestrator.analysis.results import Results
@@ -96,15 +95,13 @@ def _lines(points: pd.DataFrame, size: str, measure: str, device_colours: dict[s
                 "markersize": 4.5,
             }
             canvas.marks(part[size].astype(float), part["value"], tips, **style)
-        if shown[size].max() / shown[size].min() > 30:
+        if wide := shown[size].max() / shown[size].min() > 30:
             panel.set_xscale("log")
-        else:
-            panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         panel.update_datalim([(shown[size].min(), 0)])
         panel.autoscale_view()
         panel.set_ylim(bottom=min(0, shown["value"].min()))
         panel.set(xlabel=key_column(size, points).name, ylabel=measure)
-        plain_ticks(panel.xaxis)
+        plain_ticks(panel.xaxis, most=None if wide else 6)
         plain_ticks(panel.yaxis)
         legend = [] if one_device else [Key(short_device(d), device_colours[d], "━") for d in shown["device"].unique()]
         legend += [Key(case, case_colours[case] if one_device else MUTED, MARKERS[m]) for case, m in shapes.items()]
@@ -121,9 +118,8 @@ def _bars(points: pd.DataFrame, measure: str, device_colours: dict[str, str], ha
         panel.bar_label(bars, [number(value) for value in shown["value"]], padding=3)
         name_rows(panel, list(shown["case"].mask(shown["case"].duplicated(), "")))
         panel.margins(x=0.18)
-        panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         panel.set_xlabel(measure)
-        plain_ticks(panel.xaxis)
+        plain_ticks(panel.xaxis, most=4)
         legend = [Key(short_device(device), device_colours[device], "■") for device in shown["device"].unique()]
         return Chart(points["workload"].iloc[0], canvas.svg(), _left_off(len(points), "bars"), legend, half=half)
 

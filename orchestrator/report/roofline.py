@@ -43,13 +43,16 @@ def section(results: Results) -> Section:
 
 
 def _points(rows: pd.DataFrame) -> pd.DataFrame:
-    """A point for each configuration, at the rate of the unit that does most of its flops."""
+    """A point for each configuration, at its rate on the arithmetic unit that it keeps busiest."""
     rates = achieved_rates(rows).reindex(columns=[*UNITS, "copy"]).astype(float)
     rates = rates[rates[UNITS].max(axis=1) > 0]
-    flops = rates[UNITS].max(axis=1)
+    ceilings = group_of(rows, "ceiling").combine_first(vendor_figures(rows)).reindex(rates.index, columns=UNITS)
+    # A unit with no known ceiling counts only where none has one.
+    units = (rates[UNITS] / ceilings.astype(float).fillna(1e30)).idxmax(axis=1)
+    flops = pd.Series([rates.at[row, unit] for row, unit in units.items()], rates.index, dtype=float)
     keys = ["device", "workload", "variant", "problem", "settings"]
     points = rows.loc[rates.index, keys].assign(
-        unit=rates[UNITS].idxmax(axis=1), tflops=flops / TERA, intensity=flops / rates["copy"].where(rates["copy"] > 0)
+        unit=units, tflops=flops / TERA, intensity=flops / rates["copy"].where(rates["copy"] > 0)
     )
     return points.groupby([*keys, "unit"], sort=False).median().reset_index()
 
@@ -76,7 +79,8 @@ def _chart(
     bandwidth, (left, right) = roofs["copy"], limits["xlim"]
     tints, shapes = colours(every["workload"], start=2), markers(every["variant"])
 
-    with drawing(3.4, half=True) as canvas:
+    half = every["device"].nunique() > 1
+    with drawing(3.4, half=half) as canvas:
         [panel] = canvas.panels
         panel.set(xscale="log", yscale="log", **limits)
         panel.set(xlabel="flops per byte of memory traffic", ylabel="TFLOP/s")
@@ -102,7 +106,7 @@ def _chart(
         caption = f"The slope is {number(bandwidth * 1e3)} GB/s."
         if points["intensity"].isna().any():
             caption += " Points on the right edge declare no memory traffic."
-        return Chart(short_device(device), canvas.svg(), caption, legend, half=True)
+        return Chart(short_device(device), canvas.svg(), caption, legend, half=half)
 
 
 def _labels(flat: list[tuple[float, str]]) -> list[tuple[float, str]]:

@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from orchestrator.analysis.compare import Comparison, compare
 from orchestrator.analysis.compare_sheets import comparison_sheets, interval_text, labels
@@ -70,6 +69,8 @@ def chart(comparison: Comparison) -> Chart:
             tips = [f"{row.label}: {row.figure}" for row in part.itertuples()]
             canvas.marks(part["speedup"], part.index, tips, color=colour, markersize=5.5)
         predicted = lines["predicted"].dropna()
+        if comparison.axis.key == "variant":  # on one card, the ceilings always predict 1
+            predicted = predicted.iloc[:0]
         tips = [f"the ceilings predict {times(ratio)}" for ratio in predicted]
         canvas.marks(predicted, predicted.index, tips, marker="D", color=INK, fillstyle="none", markersize=7.5, mew=0.7)
         name_rows(panel, list(lines["label"]))
@@ -79,17 +80,15 @@ def chart(comparison: Comparison) -> Chart:
         high = max(1.03, lines[["high", "predicted"]].max().max())
         margin = (high / low) ** 0.04
         panel.set_xscale("log")
+        panel.set_xticks(_ratio_ticks(low, high))
         panel.set_xlim(low / margin, high * margin)
-        panel.xaxis.set_major_locator(FixedLocator(_ratio_ticks(low, high)))
-        plain_ticks(panel.xaxis, "×")
+        plain_ticks(panel.xaxis, "×", most=8 if high / low < 4 else None)
         legend = [Key(verdict, colour) for verdict, colour in VERDICTS.items() if (lines["verdict"] == verdict).any()]
         legend += [Key("what the hardware's ceilings predict", INK, "◇")] if len(predicted) else []
         return Chart("Speed-up, with its 95% interval", canvas.svg(), caption.strip(), legend)
 
 
 def _ratio_ticks(low: float, high: float) -> list[float]:
-    if high / low < 4:
-        return list(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high))
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     steps = (1, 2, 3, 5) if high / low < 30 else (1, 3) if high / low < 1e4 else (1,)
     return [step * 10.0**decade for decade in decades for step in steps]
@@ -109,7 +108,7 @@ def _lines(comparison: Comparison) -> tuple[pd.DataFrame, str]:
     what = pairs["workload"] + ("" if comparison.axis.key == "variant" else " " + pairs["variant"])
     if len(pairs) <= MOST_PAIRS:
         cases, _ = labels(pairs, comparison.axis.key)
-        return _with_figures(pairs.assign(label=what + " " + cases + " " + side)), ""
+        return _with_figures(pairs.assign(label=what + " " + side + " " + cases)), ""
 
     label = what + " " + side
     label = label if label.nunique() <= 2 * MOST_LINES or not several else side

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from orchestrator.analysis import hostlist
+from orchestrator.analysis.columns import scalars
 from orchestrator.analysis.differences import as_texts
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.sheets import count, listed, short_device
-from orchestrator.records.labels import flatten
 from orchestrator.records.schema import Record
 from orchestrator.report.blocks import Fact, Facts
 
@@ -173,7 +173,7 @@ def _disclosed(record: Record, snapshot: dict[str, Any]) -> dict[str, str]:
         "mitigated": ", ".join(name for name, answer in answers if "Mitigation" in str(answer)),
         "vulnerable": ", ".join(name for name, answer in answers if str(answer).startswith("Vulnerable")),
     }
-    texts = as_texts(dict(flatten(snapshot | derived)))
+    texts = as_texts(scalars(snapshot | derived))
     wanted = {key for labels in LAYOUT.values() for key in labels.values()}
     return {key: text for key, text in texts.items() if key in wanted or f"{key.partition('.')[0]}." in wanted}
 

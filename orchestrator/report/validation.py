@@ -18,7 +18,7 @@ def section(results: Results, records: Mapping[str, Record]) -> Section:
     rows = results.rows
     methods = {key: record.validation.method for key, record in records.items() if record.validation}
     answered = rows[rows["status"].isin(["ok", "invalid"])]
-    troubled = rows[rows["status"] != "ok"]
+    troubled = rows[(rows["status"] != "ok") | (rows["message"] != "")]
     sheets = [_checks(answered.assign(method=answered["id"].map(methods).fillna("not checked")))] * bool(len(answered))
     return Section(
         "Validation",
@@ -61,7 +61,7 @@ def _troubles(rows: pd.DataFrame) -> Sheet:
         Column("why", [short(part["message"].iloc[0], LONGEST_MESSAGE) for part in shown]),
     ]
     more = len(groups) - len(shown)
-    return Sheet("Points with no valid result", "", filled(columns), [count(more, "more message")] if more else [])
+    return Sheet("Faults and remarks", "", filled(columns), [count(more, "more message")] if more else [])
 
 
 def _places(rows: pd.DataFrame) -> list[str]:

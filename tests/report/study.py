@@ -21,6 +21,8 @@ def snapshot(model, node):
         "file_system": {"type": "lustre", "mount": "/lustre/projects"},
         "packages": {"python": "3.12.3", "cupy-cuda13x": "14.2.0"},
         "nvidia_smi": {"attached_gpus": 4, "gpus": [board]},
+        "numa": {"0": {"distances": [10, 21]}, "1": {"distances": [21, 10]}},
+        "topology": {"GPU0": {"links": {"GPU0": "X", "GPU1": "NV18", "NIC0": "SYS"}}},
         "raw": {"lscpu": "raw output " * 2000},
     }
 

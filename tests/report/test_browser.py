@@ -1,8 +1,7 @@
 """The page in a real browser, with no network."""
 
-import shutil
-
 import pytest
+from report.browser import chromium
 from report.study import write_study
 from synthetic import record, write_sweep
 
@@ -11,7 +10,6 @@ from orchestrator.records.schema import Metric
 from orchestrator.report import render_results
 
 pytestmark = pytest.mark.browser
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 A4_TEXT_WIDTH_PX = 703  # 210 mm less the margins
 # Elements that end beyond the page's right edge, or a chart's texts that its own edge cuts.
 CUT_OFF = """() => [...document.querySelectorAll('table, svg, pre, .tile, svg text')].filter(element => {
@@ -23,11 +21,8 @@ CUT_OFF = """() => [...document.querySelectorAll('table, svg, pre, .tile, svg te
 
 @pytest.fixture(scope="module")
 def browser():
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if not (path := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
-        pytest.skip("no Chromium")
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
