@@ -42,17 +42,21 @@ def commands(plans: Sequence[Plan], records: Mapping[str, Record], words: Iterab
 
 
 def _run(plan: Plan) -> str:
+    cases = [(point.workload, point.variant) for point in plan.points if not point.repeat]
+    if not plan.words and len(set(cases)) < len(cases):  # a plan made from several commands keeps no words
+        return f"# {plan.sweep} was planned by `rackbench explain --probe`, or by a configuration file"
     return shlex.join(["rackbench", "run", *plan.words])
 
 
 def _builds(records: Sequence[Record]) -> Sheet:
-    """A line for each variant on each device. The options that all its kernels share are the compiler's flags."""
+    """A line for each build of a variant on each device. Its -D options are settings, which the runs show."""
     groups: dict[tuple[str, ...], list[Record]] = {}
     for record in records:
         point = record.point
-        groups.setdefault((point.workload, point.variant, record.device, record.origin.code_hash), []).append(record)
+        key = (point.workload, point.variant, record.device, record.origin.code_hash, repr(point.compiler))
+        groups.setdefault(key, []).append(record)
     rows = []
-    for (workload, variant, device, code_hash), same in sorted(groups.items())[:MOST_BUILDS]:
+    for (workload, variant, device, code_hash, _), same in sorted(groups.items())[:MOST_BUILDS]:
         launches = [launch for record in same for launch in record.launches]
         options = dict.fromkeys(option for launch in launches for option in launch.options if option[:2] != "-D")
         rows.append(
