@@ -9,7 +9,17 @@ import pandas as pd
 
 from orchestrator.analysis import noise
 from orchestrator.analysis.columns import MetricKind
-from orchestrator.analysis.pairing import KEYS, PLACES, Match, Pairing, named_axis, obvious_axis, pair, with_sides
+from orchestrator.analysis.pairing import (
+    KEYS,
+    PLACES,
+    Match,
+    Pairing,
+    key_texts,
+    named_axis,
+    obvious_axis,
+    pair,
+    with_sides,
+)
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.selection import Word, require_columns
 from orchestrator.analysis.shares import group_of, measured_ceilings, stated_ceiling, vendor_figures
@@ -88,7 +98,7 @@ def _measures(
 ) -> Iterator[tuple[int, int, str, str, str, str]]:
     """What to compare of each match: time for one problem, the headline rate for two, every metric of a program."""
     workloads, headlines, self_timed = (pairing.sets[name].tolist() for name in ("workload", "metric", "self_timed"))
-    keys = {key: pairing.sets[key].astype(object).fillna("").tolist() for key in KEYS}
+    keys = {str(key): texts.tolist() for key, texts in key_texts(pairing.sets).items()}
     for match in pairing.matches:
         kinds = results.vocabularies[workloads[match.baseline]].metrics
         if metric:
@@ -103,7 +113,7 @@ def _measures(
                 yield match.baseline, match.candidate, name, kind.unit, kind.better, notes
 
 
-def _caveats(match: Match, axis: Word, keys: dict[str, list[object]]) -> Iterator[str]:
+def _caveats(match: Match, axis: Word, keys: dict[str, list[str]]) -> Iterator[str]:
     """What differs within a pair, beyond what its axis leads one to expect."""
     expected = {axis.key, "problem", "shared_card"}
     if axis.key in PLACES:

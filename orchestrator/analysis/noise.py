@@ -58,6 +58,7 @@ def summarise_runs(values: "pd.Series[float]", allowances: "pd.Series[float]", s
     """The fields of `Runs` for each set. A value that is not positive has no ratio, and is left out."""
     logs = np.log(values.where((values > 0) & np.isfinite(values)))
     summary = pd.Series(logs).groupby(sets).agg(["count", "mean", "var"]).rename(columns={"var": "variance"})
+    summary["count"] = summary["count"].where(summary["count"] > 0)
     return summary.assign(allowance=allowances.groupby(sets).mean()).astype(float)
 
 

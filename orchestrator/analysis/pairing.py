@@ -98,11 +98,15 @@ def with_sets(rows: pd.DataFrame) -> pd.DataFrame:
     return valid.assign(set=valid.groupby(["side", *KEYS], dropna=False, sort=False).ngroup())
 
 
+def key_texts(sets: pd.DataFrame) -> pd.DataFrame:
+    return sets[KEYS].astype(str).where(sets[KEYS].notna(), "")
+
+
 def pair(results: Results, sided: pd.DataFrame, axis: Word) -> Pairing:
     rows = with_sets(sided)
     sets = rows.drop_duplicates("set").set_index("set")
     own_word = re.compile(rf"(?:^| ){re.escape(axis.key.removeprefix('workload.'))}=\S*")
-    keys = sets[KEYS].astype(object).fillna("").astype(str)
+    keys = key_texts(sets)
     is_setting = axis.key.startswith("workload.") and not any(map(own_word.search, keys["problem"].unique()))
     is_setting = is_setting and any(map(own_word.search, keys["settings"].unique()))
     if is_setting:
