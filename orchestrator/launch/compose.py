@@ -23,6 +23,7 @@ from orchestrator.launch.words import Word
 
 _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+_MISREAD = re.compile(r"[1-9]\d*(:[0-5]?\d)+|0[0-7]+")
 BASES = {"partition": "slurm", "workload": "command"}  # files that others start from
 
 
@@ -50,14 +51,16 @@ class Composer:
     def options(self, group: str) -> list[str]:
         return [name for name in self.loader.get_group_options(group, ObjectType.CONFIG) if name != BASES.get(group)]
 
+    def path_of(self, group: str, option: str) -> Path | None:
+        return next(filter(Path.is_file, (folder / group / f"{option}.yaml" for folder in self.folders)), None)
+
     def file_of(self, group: str, option: str) -> str:
         """The file of a choice, as an error should name it."""
-        for folder in self.folders:
-            if (path := folder / group / f"{option}.yaml").is_file():
-                if folder == SHIPPED:
-                    return f"conf/{group}/{option}.yaml"
-                return str(path.relative_to(self.workdir) if path.is_relative_to(self.workdir) else path)
-        return f"{group}={option}"
+        if (path := self.path_of(group, option)) is None:
+            return f"{group}={option}"
+        if path.is_relative_to(SHIPPED):
+            return f"conf/{group}/{option}.yaml"
+        return str(path.relative_to(self.workdir) if path.is_relative_to(self.workdir) else path)
 
     def check_choices(self, word: Word) -> None:
         for value in word.values:
@@ -68,18 +71,22 @@ class Composer:
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         try:
-            return self.loader.load_configuration(self.config_name, list(overrides), RunMode.RUN)
+            config = self.loader.load_configuration(self.config_name, list(overrides), RunMode.RUN)
         except (HydraException, OmegaConfBaseException) as error:
             groups = [text for text in overrides if self.is_group(_key(text))]
             if len(groups) < len(overrides):
                 refuse_unknown_keys(self.compose(groups), (text for text in overrides if text not in groups))
-            raise UserError(one_line(error)) from None
+            raise UserError(self._unreadable(overrides) or one_line(error)) from None
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             where = f"{mark.name}, line {mark.line + 1}" if mark else "a config file"
             raise UserError(f"{where}: not valid YAML: {error.problem}") from None
         except (yaml.YAMLError, ValueError, OSError, TypeError, AttributeError, AssertionError) as error:
             raise UserError(self._unreadable(overrides) or one_line(error)) from None
+        for group, option in config.hydra.runtime.choices.items():
+            if path := self.path_of(group, option):
+                _refuse_misread_numbers(path, self.file_of(group, option))
+        return config
 
     def _unreadable(self, overrides: Sequence[str]) -> str | None:
         """Hydra does not say which file it could not decode."""
@@ -95,6 +102,16 @@ class Composer:
                 if loaded and not isinstance(loaded.config, DictConfig):
                     return f"{self.file_of(group, option)} should hold keys and values, not a list"
         return None
+
+
+def _refuse_misread_numbers(path: Path, name: str) -> None:
+    """YAML reads 1:30:00 as 5400, and 010 as 8."""
+    for token in yaml.scan(path.read_text(encoding="utf-8")):
+        if isinstance(token, yaml.ScalarToken) and token.plain and _MISREAD.fullmatch(token.value):
+            raise UserError(
+                f"{name}, line {token.start_mark.line + 1}: YAML reads {token.value} as the number "
+                f"{yaml.safe_load(token.value)}; write a plain number, or put text in quotes"
+            )
 
 
 def refuse_unknown_keys(config: DictConfig, overrides: Iterable[str]) -> None:
@@ -125,7 +142,10 @@ def one_line(error: BaseException) -> str:
         text = re.split(r"\n\s*(?:Available options|Config search path|Search path|object_type)", str(cause))[0]
         lines += [line.strip() for line in text.splitlines() if line.strip()]
         cause = cause.__cause__
-    return "; ".join(dict.fromkeys(lines)).replace("; full_key:", ", in") or type(error).__name__
+    return (
+        "; ".join(dict.fromkeys(lines)).replace("; full_key: ", ", in ").removesuffix("; full_key:")
+        or type(error).__name__
+    )
 
 
 def _key(override: str) -> str:

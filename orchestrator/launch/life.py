@@ -85,25 +85,28 @@ def _undone(folder: SweepFolder, job: Job) -> list[int]:
 
 
 def _close_ended(folder: SweepFolder, plan: Plan, job: Job, state: str) -> list[int]:
-    """Returns the points that deserve another job. Each new job follows some progress, so the chain ends."""
+    """Returns the points that deserve another job. Only progress earns one, or a second try, so the chain ends."""
     files = JobFiles(folder, job.name)
     undone, activity = _undone(folder, job), files.activity()
-    if state == "CANCELLED" or not undone:
+    if not undone or state == "CANCELLED" or (state == queue.GONE and activity and activity.told_to_stop):
         files.close(Closing(status="cancelled", message=f"job {job.id} was cancelled" if undone else ""))
         return []
     why = diagnose(folder, job, plan.partitions[job.request.partition], state)
-    progressed = len(undone) < len(job.points)
-    if state in ("FAILED", "OUT_OF_MEMORY", "TIMEOUT") and activity and activity.point in undone and not progressed:
-        # It had the job to itself and took the job down: it fails alone.
-        point = plan.points[activity.point]
-        folder.append(job.name, [bare_record(plan.sweep, job.name, point, "failed", why)])
-        undone.remove(point.index)
-        progressed = True
-    if progressed or state in NOT_ITS_FAULT:
-        files.close(Closing(status="pending", message=f"{why}; `rackbench resume` runs the rest"))
+    in_flight = activity.point if activity and activity.point in undone and state not in NOT_ITS_FAULT else None
+    if in_flight is not None and _died_before(folder, in_flight):
+        message = f"two jobs died while running it; {why}"
+        folder.append(job.name, [bare_record(plan.sweep, job.name, plan.points[in_flight], "failed", message)])
+        undone.remove(in_flight)
+    if len(undone) < len(job.points) or in_flight is not None or state in NOT_ITS_FAULT:
+        files.close(Closing(status="pending", message=f"{why}; `rackbench resume` runs the rest", died_at=in_flight))
         return undone
     files.close(Closing(status="failed", message=why))
     return []
+
+
+def _died_before(folder: SweepFolder, index: int) -> bool:
+    earlier = (JobFiles(folder, other.name).closing() for other in jobs_of(folder) if index in other.points)
+    return any(closing and closing.died_at == index for closing in earlier)
 
 
 def _past_deadline(folder: SweepFolder, plan: Plan, jobs: Sequence[Job], standing: dict[str, Standing]) -> list[Job]:

@@ -29,7 +29,7 @@ def place(drafts: Sequence[Draft], local_gpu_count: Callable[[], int]) -> Placed
     placed = Placed()
 
     @functools.cache
-    def spots(partition: Partition, nodes: str | None, each_gpu: bool) -> list[Spot]:
+    def spots(partition: Partition, nodes: str | None, each_gpu: bool) -> Sequence[Spot]:
         if partition.executor == "slurm":
             return _slurm_spots(partition, nodes, each_gpu, placed.left_out)
         if nodes not in (None, "each"):

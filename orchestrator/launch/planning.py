@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.errors import UserError, nearest
 from orchestrator.launch.compose import Composer
@@ -16,6 +17,9 @@ from orchestrator.launch.settings import WHOLE_SWEEP, Settings
 from orchestrator.launch.words import MOST_POINTS, too_many
 from orchestrator.records.plan import Partition, Plan
 from orchestrator.records.secrets import scrub
+
+# Two sweeps of a suite may reach one point by different words. It runs once, with the larger number of repeats.
+_IN_THE_POINT = {"variant": None, "size": None, "device": None, "repeats": 1}
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def plan_sweep(commands: Sequence[Sequence[str]], sweep: str, composer: Composer
     for words in sweeps:
         for composition in compositions(words, composer):
             for draft in drafts(composition, composer, lambda: "gpu" if has_gpu() else "cpu"):
-                key = msgspec.json.encode([draft.point, draft.settings.nodes, draft.settings.gpus])
+                key = msgspec.json.encode([draft.point, draft.partition, replace(draft.settings, **_IN_THE_POINT)])
                 if key not in found or draft.settings.repeats > found[key].settings.repeats:
                     planned += draft.settings.repeats - (found[key].settings.repeats if key in found else 0)
                     found[key] = draft

@@ -63,7 +63,7 @@ def executor(partition: Partition, request: Request, logs: Path, name: str) -> s
         job_name=name,
         time=partition.time_min,
         nodes=request.nodes,
-        signal_delay_s=1,
+        signal_delay_s=0,  # no warning signal: Slurm may send it a minute early, and the worker keeps the time
         wckey=None,  # sites that enforce wckeys refuse submitit's
         setup=setup,
         use_srun=request.ranks_per_node is None,  # a program with ranks calls srun itself

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.node.card import Card
 from orchestrator.node.telemetry import Watcher
@@ -67,7 +68,7 @@ def _experiment(experiment: Experiment, card: Card | None) -> Measured:
 
 def _cpu_case(case: Case, options: MeasureOptions) -> Measured:
     case.run()
-    samples = sample_until_known(lambda: _wall_seconds(case.run), options)
+    samples = sample_until_known(lambda: _wall_seconds(case.run), replace(options, window_s=0))
     timing = Timing(samples_s=samples.seconds, stopped=samples.stopped, precision=samples.precision)
     return Measured(_validate(case), timing, _rates(case, timing))
 
@@ -89,7 +90,7 @@ def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
     with Watcher(card) as watcher:
         warm_at = time.perf_counter() + WARM_UP_S
         while time.perf_counter() < warm_at:
-            watch.back_to_back(case.run, 1)
+            watch.sample(case.run)
         samples = sample_until_known(sample, options)
         seconds = statistics.median(samples.seconds)
         start, end = samples.windows[0][0], samples.windows[-1][1]

@@ -11,6 +11,7 @@ from orchestrator.records.schema import MeasureOptions
 
 FEWEST_SAMPLES = 3  # taken whatever they cost, unless min_samples is lower still
 MOST_SAMPLES = 1000
+SAMPLES_IN_WINDOW = 45
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,30 @@ def median_precision(samples: Sequence[float]) -> float | None:
 def sample_until_known(
     sample: Callable[[], float], options: MeasureOptions, clock: Callable[[], float] = time.perf_counter
 ) -> Samples:
+    """For a tenth of a second after its load changes, a card's real clock can be 4% off what it reports. Ten quick
+    samples could all fall in that time and agree. So those that count are spread evenly over `window_s`, and the
+    ones between them only keep the load steady."""
     seconds: list[float] = []
     windows = []
     start = clock()
     next_look = options.min_samples
     while True:
         before = clock()
-        seconds.append(sample())
-        windows.append((before, clock()))
+        value = sample()
+        after = clock()
+        out_of_time = after - start >= options.budget_s
+        in_window = after - start < options.window_s
+        if in_window and not out_of_time and after - start < len(seconds) * options.window_s / SAMPLES_IN_WINDOW:
+            continue
+        seconds.append(value)
+        windows.append((before, after))
         count = len(seconds)
-        spent = windows[-1][1] - start >= options.budget_s and count >= min(FEWEST_SAMPLES, options.min_samples)
+        spent = out_of_time and count >= min(FEWEST_SAMPLES, options.min_samples)
         spent = spent or count >= max(MOST_SAMPLES, options.min_samples)
-        if count < next_look and not spent:
+        if (in_window or count < next_look) and not spent:
             continue
         precision = median_precision(seconds)
-        if precision is not None and precision <= options.precision and count >= options.min_samples:
+        if precision is not None and precision <= options.precision and count >= options.min_samples and not in_window:
             return Samples(seconds, windows, "precision", precision)
         if spent:
             return Samples(seconds, windows, "budget", precision)

@@ -42,13 +42,17 @@ def work(sweep_path: str, job_name: str) -> None:
     """The function that submitit calls."""
     worker = Worker(SweepFolder(Path(sweep_path)), job_name)
     signal.signal(signal.SIGTERM, worker.ask_to_stop)  # submitit would ignore it
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm sends its warning up to a minute early; we keep the time
+    signal.signal(signal.SIGUSR2, lambda *_: None)  # submitit would requeue the job itself
     try:
         worker.run()
     except Stopped:
+        worker.tell(point=None, told_to_stop=True)
         sys.exit(128 + signal.SIGTERM)
     except OutOfTime:
         worker.hand_over()
+    except OSError:  # such as a full disk, which is not the fault of the point in flight
+        worker.tell(point=None)
+        raise
 
 
 class Worker:
@@ -80,14 +84,14 @@ class Worker:
         for _, group in itertools.groupby(points, key=lambda point: point.process):
             if remaining := [point for point in group if point.index not in done]:
                 self._run_in_one_process(remaining)
-        self._tell(point=None)
+        self.tell(point=None)
 
     def hand_over(self) -> None:
         """Out of time: go back to the queue for the rest. A point that had the whole job would never finish."""
         if self.in_flight and not self.activity.finished:
             limit = f"the job's time limit of {self.partition.time_min} min"
             self._write(replace(self.in_flight, message=f"no result within {limit}; raise partition.time_min"))
-        self._tell(point=None, note="reached its time limit")
+        self.tell(point=None, note="reached its time limit")
         if self.activity.finished and len(self.folder.records(self.job.name)) < len(self.job.points):
             allocation.requeue()
 
@@ -121,7 +125,7 @@ class Worker:
     def _run_point(self, child: ChildProcess, point: Point, gpu: VisibleGpu | None) -> bool:
         """Whether the child is fit for another."""
         self._interrupt()
-        self._tell(point=point.index, note="")
+        self.tell(point=point.index, note="")
         self.in_flight = self._record_of(point, gpu)
         uuid = gpu.uuid if gpu else None
         task = Task(
@@ -158,13 +162,13 @@ class Worker:
         shared = allocation.is_shared(self.origin.node) if self.origin.job else None
         self.origin = replace(self.origin, system=name, shared_node=shared)
 
-    def _tell(self, **changes: object) -> None:
+    def tell(self, **changes: object) -> None:
         self.activity = replace(self.activity, **changes)
         self.files.write_activity(self.activity)
 
     def _wait_for_gpu(self) -> None:
         if self.activity.note != WAITING_FOR_GPU:
-            self._tell(point=None, note=WAITING_FOR_GPU)
+            self.tell(point=None, note=WAITING_FOR_GPU)
         self._interrupt()
 
     def _interrupt(self) -> None:

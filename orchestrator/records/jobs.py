@@ -46,6 +46,7 @@ class Activity(Stored, frozen=True, kw_only=True):
     point: int | None = None  # in flight
     finished: int = 0  # points since this start
     note: str = ""
+    told_to_stop: bool = False
 
 
 class Closing(Stored, frozen=True, kw_only=True):
@@ -53,6 +54,7 @@ class Closing(Stored, frozen=True, kw_only=True):
 
     status: Literal["failed", "cancelled", "pending"]
     message: str = ""
+    died_at: int | None = None  # the point in flight, if the job died under it
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ systems/NAME.json       system snapshots
 jobs/  logs/            what was submitted, and what it printed
 """
 
+import functools
 import logging
 import os
 import uuid
@@ -114,7 +115,7 @@ def new_sweep(root: Path = RUNS) -> SweepFolder:
 
 def sweeps(root: Path = RUNS) -> list[SweepFolder]:
     """The sweeps under `root`, oldest first: their names begin with the time."""
-    return [SweepFolder(plan.parent) for plan in sorted(root.glob("*/plan.json"))]
+    return [SweepFolder(plan.parent) for plan in sorted(root.resolve().glob("*/plan.json"))]
 
 
 def find_sweep(name: str | None, root: Path = RUNS) -> SweepFolder:
@@ -170,10 +171,16 @@ def decode_lines(content: bytes, kind: type[T], path: Path) -> Iterator[T]:
             yield decoder.decode(line)
         except msgspec.ValidationError as error:
             _refuse_newer(_format_of(line), path)
-            log.warning("%s, line %d: passed over, as it is not in the stored format (%s)", path, number, error)
+            _pass_over(path, line, f"is not in the stored format ({error})")
         except (msgspec.DecodeError, UnicodeDecodeError):
             if number < len(lines):
-                log.warning("%s, line %d: passed over, as it is cut short or damaged", path, number)
+                _pass_over(path, line, "is cut short or damaged")
+
+
+@functools.cache
+def _pass_over(path: Path, line: bytes, why: str) -> None:
+    """Once for each line, however often its file is read."""
+    log.warning("%s: passed over the line that begins %r, as it %s", path, line[:60].decode(errors="replace"), why)
 
 
 def _format_of(line: bytes) -> int:
