@@ -1,13 +1,24 @@
 import functools
 import os
+import shutil
 
 import pytest
+from folders import Folder
 from hypothesis import settings
+from support import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.pop("SLURM_CONF", None)
+
+
+@pytest.fixture
+def here(tmp_path):
+    """A working folder whose name a careless script would trip over."""
+    (tmp_path / "my wörk").mkdir()
+    return Folder(tmp_path / "my wörk")
 
 
 @functools.cache
@@ -23,3 +34,9 @@ def has_gpu():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("no GPU")
+    if item.get_closest_marker("slurm") and not all(map(_find, ("sbatch", "slurmctld", "munged"))):
+        missing("Slurm is not installed")
+
+
+def _find(program):
+    return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")

@@ -19,6 +19,11 @@ def sample(name):
     return SAMPLES / name
 
 
+def missing(what):
+    """Skip for want of a program. CI installs them all, so there it is a failure."""
+    (pytest.fail if os.environ.get("RACKBENCH_REQUIRE_ALL") else pytest.skip)(what)
+
+
 def rackbench(*words, cwd, env=None, status=0, timeout_s=180):
     """Run the command as a user would, and check its exit status."""
     done = subprocess.run(
