@@ -29,8 +29,8 @@ compiler:
 measure:
   precision: 0.005 # sample until the median is known this well ...
   min_samples: 10
-  window_s: 0.45 # ... from samples spread over this long, on a GPU ...
-  budget_s: 0.6 # ... or until this time is up
+  window_s: 0.3 # ... from samples spread over this long, on a GPU ...
+  budget_s: 0.5 # ... or until this time is up
   sustain_s: 1.0 # then run back to back, for energy and the speed under the power cap
 
 ceilings: workloads.ceilings.measure # null: measure none

@@ -1,5 +1,6 @@
 """The `rackbench` command. These modules parse and print; each imports what it needs only when it runs."""
 
+import io
 import logging
 import sys
 
@@ -21,6 +22,8 @@ def main() -> None:
 
     for module in (sweep, analyse, hand_over, site):
         app.add_typer(module.commands)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # tables have × and µ, which not every locale does
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     logging.getLogger("orchestrator").addHandler(handler)
@@ -29,4 +32,7 @@ def main() -> None:
         app(prog_name="rackbench")
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -11,7 +11,6 @@ import typer
 
 from orchestrator.cli import tracking
 from orchestrator.cli.progress import count, job_line, showing_progress
-from orchestrator.errors import UserError
 from orchestrator.launch.compose import Composer
 from orchestrator.launch.follow import follow
 from orchestrator.launch.planning import Machine, Planned, plan_sweep
@@ -39,8 +38,6 @@ def begin(folder: SweepFolder, planned: Planned) -> None:
     plan = planned.plan
     try:
         batches = start(folder, planned)
-    except OSError as error:
-        raise UserError(f"cannot write {error.filename or folder.path}: {error.strerror}") from None
     except KeyboardInterrupt:
         if folder.plan_path.exists():
             say(f"\nInterrupted while submitting. {_next_steps(folder)}")

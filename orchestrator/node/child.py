@@ -82,6 +82,8 @@ def _run(task: Task, record: Record, kind: Any, card: Card | None, ceilings: dic
     else:
         record = replace(record, self_timed=True)
     del prepared  # the ceilings need room on the card
+    if measured.other_processes:  # a neighbour would lower them, so they must not pass on to later points
+        ceilings = dict(ceilings)
     if card and task.ceilings_target:
         _measure_ceilings(task, [name for name in needed if name not in ceilings], ceilings)
     return replace(record, ceilings={name: rate for name in needed if (rate := ceilings.get(name))})

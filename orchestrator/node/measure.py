@@ -15,7 +15,7 @@ from orchestrator.node.timing import sample_until_known
 from orchestrator.records.schema import Launch, MeasureOptions, Telemetry, Timing
 from workloads.contract import Case, Check, Experiment, Metric
 
-WARM_UP_S = 0.05  # brings the clocks up from idle
+WARM_UP_S = 0.2  # under the load that is sampled, for the clock to settle from idle or from the last point
 
 
 @dataclass(frozen=True)
@@ -111,4 +111,6 @@ def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
         joules=power_w * sustained if power_w and sustained else None,
     )
     telemetry = watcher.summary(start, end)
+    if sustained is None:  # the card idles between samples, and NVML's power lags behind
+        telemetry = replace(telemetry, power_w=None)
     return Measured(_validate(case), timing, _rates(case, timing), launches, telemetry, watcher.other_processes)

@@ -11,7 +11,7 @@ from orchestrator.records.schema import MeasureOptions
 
 FEWEST_SAMPLES = 3  # taken whatever they cost, unless min_samples is lower still
 MOST_SAMPLES = 1000
-SAMPLES_IN_WINDOW = 45
+SAMPLES_IN_WINDOW = 30
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def median_precision(samples: Sequence[float]) -> float | None:
 def sample_until_known(
     sample: Callable[[], float], options: MeasureOptions, clock: Callable[[], float] = time.perf_counter
 ) -> Samples:
-    """For a tenth of a second after its load changes, a card's real clock can be 4% off what it reports. Ten quick
+    """For up to 0.3 s after its load changes, a card's real clock can be 4% off what it reports. Ten quick
     samples could all fall in that time and agree. So those that count are spread evenly over `window_s`, and the
     ones between them only keep the load steady."""
     seconds: list[float] = []

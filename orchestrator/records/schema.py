@@ -24,8 +24,8 @@ class CompilerOptions(Stored, frozen=True, kw_only=True):
 class MeasureOptions(Stored, frozen=True, kw_only=True):
     precision: Annotated[float, Meta(gt=0)] = 0.005
     min_samples: Annotated[int, Meta(ge=1)] = 10
-    window_s: Annotated[float, Meta(ge=0)] = 0.45
-    budget_s: Annotated[float, Meta(ge=0)] = 0.6
+    window_s: Annotated[float, Meta(ge=0)] = 0.3
+    budget_s: Annotated[float, Meta(ge=0)] = 0.5
     sustain_s: Annotated[float, Meta(ge=0)] = 1.0
 
 

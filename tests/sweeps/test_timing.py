@@ -33,9 +33,9 @@ def test_noisy_samples_go_on_until_the_median_is_known():
 
 
 def test_a_clock_that_is_off_for_a_moment_does_not_move_the_median():
-    samples = take(itertools.chain([0.96e-4] * 1400, itertools.repeat(1e-4)), window_s=0.45)
+    samples = take(itertools.chain([0.96e-4] * 1000, itertools.repeat(1e-4)), window_s=0.3)
     assert statistics.median(samples.seconds) == 1e-4
-    assert 45 <= len(samples.seconds) < 100
+    assert 30 <= len(samples.seconds) < 100
 
 
 def test_the_budget_ends_it_and_says_so():
