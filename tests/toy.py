@@ -58,6 +58,10 @@ class Toy(Workload):
         while self.n > 0 and not Path("open").exists():
             time.sleep(0.05)
 
+    def _dawdle(self):
+        if not Path("open").exists():
+            time.sleep(2)
+
     def _leak(self):
         print(dict(os.environ))
         raise RuntimeError(os.environ.get("MY_API_TOKEN"))

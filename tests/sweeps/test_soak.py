@@ -32,7 +32,7 @@ def ours(site, role):
 
 def test_every_point_has_exactly_one_outcome(site):
     chance = random.Random(20270102)
-    words = [f"workload.n=range({POINTS // 3})", "partition=local,a100,h100", "workload.sleep_s=0.5"]
+    words = [f"workload.n=range({POINTS // 3})", "partition=local,a100,h100", "workload.act=dawdle"]
     words += ["workload.estimate_s=40", "measure.budget_s=0"]
     submitter = site.spawn("run", "workload=toy", "device=cpu", *words)
     until(lambda: list(site.path.glob("runs/*/plan.json")))
@@ -56,6 +56,7 @@ def test_every_point_has_exactly_one_outcome(site):
                 kills[target] += 1
     assert kills.total() == KILLS, kills
     assert len(kills) == 5, kills
+    site.write("open", "")
     submitter.communicate(timeout=300)
     site.spawn("resume").communicate(timeout=300)
     records = site.sweep.records()
