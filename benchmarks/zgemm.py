@@ -1,4 +1,4 @@
-"""Time the ZGEMM variants in turn with cuBLAS, and the host's cost of `matmul`. Needs a GPU with 8 GB free."""
+"""Time the ZGEMM variants in turn with cuBLAS, and the host's cost of `matmul`. Needs a GPU with 16 GB free."""
 
 import functools
 import statistics
@@ -11,6 +11,7 @@ from workloads.gpu.stopwatch import time_in_turn
 from workloads.zgemm import Zgemm, matmul
 from workloads.zgemm.gemm import Gemm
 from workloads.zgemm.matrices import random_operands
+from workloads.zgemm.tensor_map import tensor_map
 
 
 def square(n, batch=None, **rest):
@@ -67,10 +68,11 @@ def sweep(title, workloads):
         print(f"\n{variant}: geometric mean {statistics.geometric_mean(ratios):.3f}×, least {min(ratios):.3f}×")
 
 
-def host_microseconds(call):
+def host_microseconds(call, before=lambda: None):
     """The median time that a call takes to return, from an idle card."""
     samples = []
     for _ in range(200):
+        before()
         cupy.cuda.Device().synchronize()
         start = time.perf_counter()
         call()
@@ -80,14 +82,15 @@ def host_microseconds(call):
 
 def library():
     print("\nmatmul, batch 300, in microseconds\n")
-    print("| n | on the host | cupy.matmul on the host | kernel | kernel with 3m | cupy.matmul's kernel |")
-    print("|---" * 6 + "|")
+    print("| n | host | host, new addresses | host, cupy.matmul | card | card, 3m | card, cupy.matmul |")
+    print("|---" * 7 + "|")
     for n in (8, 64, 100, 256):
         operands = random_operands(Gemm(300, n, n, n), "gpu", seed=0)
         functions = matmul, functools.partial(matmul, method="3m"), cupy.matmul
         ours, three, theirs = (functools.partial(function, operands.a, operands.b) for function in functions)
         seconds = time_in_turn({call: call for call in (ours, three, theirs)})
-        cells = [host_microseconds(ours), host_microseconds(theirs), *(1e6 * taken for taken in seconds.values())]
+        cells = [host_microseconds(ours), host_microseconds(ours, tensor_map.cache_clear), host_microseconds(theirs)]
+        cells += [1e6 * taken for taken in seconds.values()]
         print(f"| {n} |", " | ".join(f"{cell:.1f}" for cell in cells), "|")
 
 

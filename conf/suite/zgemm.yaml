@@ -1,5 +1,4 @@
 # The table of MAGMA's testing_zgemm_batched: our kernels, cuBLAS (vendor) and the CPU (reference) at each size.
-name: zgemm
 sweeps:
   - workload=zgemm workload.n=range(32,513,32) variant=peak,base,vendor
   - workload=zgemm workload.n=range(32,513,32) variant=reference

@@ -43,7 +43,8 @@ __device__ __forceinline__ void multiply_atom(double (&sum)[4], const double (&a
 #elif __CUDA_ARCH__ >= 800
 
 template <int QUADS>
-__device__ __forceinline__ void multiply_atom(double (&sum)[4], const double (&a)[2 * QUADS], const double (&b)[QUADS]) {
+__device__ __forceinline__ void multiply_atom(double (&sum)[4], const double (&a)[2 * QUADS],
+                                              const double (&b)[QUADS]) {
     UNROLLED(e, 2 * QUADS) {
         asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
                      : "+d"(sum[e % 2 * 2]), "+d"(sum[e % 2 * 2 + 1])

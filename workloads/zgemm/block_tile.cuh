@@ -7,8 +7,7 @@
 // 128-byte runs of 8 elements that are adjacent in global memory. Element e of run r lies at place e ^ (r % 8), which
 // is the copy engine's 128-byte swizzle and frees the warps' loads of bank conflicts.
 //
-// Macros: WARPS_M, WARPS_N, ATOMS_M, ATOMS_N, DEPTH, STEP (the k of one product), STAGES, TRANSPOSE_A, TRANSPOSE_B,
-// CONJUGATE_A, CONJUGATE_B, and those of warp_tile.cuh.
+// Macros: WARPS_M, WARPS_N, ATOMS_M, ATOMS_N, DEPTH, TRANSPOSE_A, TRANSPOSE_B, and those of warp_tile.cuh.
 #pragma once
 
 #include "warp_tile.cuh"
@@ -32,7 +31,9 @@ struct Panel {
     }
 
     // The offset of an element within its square.
-    static __device__ __forceinline__ int place(int line, int k) { return (ALONG_K ? line : k) * 128 + (line ^ k) * 16; }
+    static __device__ __forceinline__ int place(int line, int k) {
+        return (ALONG_K ? line : k) * 128 + (line ^ k) * 16;
+    }
 };
 using PanelA = Panel<PATCH_M, ATOMS_M, !TRANSPOSE_A>;
 using PanelB = Panel<PATCH_N, ATOMS_N, TRANSPOSE_B>;
@@ -78,63 +79,3 @@ struct Tiles {
         return {int(strip / rows.spans), rows.span(strip % rows.spans), columns.span(index % columns.spans)};
     }
 };
-
-// Calls `worker.compute` with the WarpTile of this tile's size.
-template <class Worker>
-__device__ __forceinline__ void compute_tile(Worker& worker, const Tile& tile) {
-    constexpr int FEWER_M = ATOMS_M > 1 ? ATOMS_M - 1 : 1, FEWER_N = ATOMS_N > 1 ? ATOMS_N - 1 : 1;
-    const bool tall = ATOMS_M == 1 || tile.rows.patches == ATOMS_M;
-    const bool wide = ATOMS_N == 1 || tile.columns.patches == ATOMS_N;
-    if (tall && wide) {
-        worker.template compute<WarpTile<ATOMS_M, ATOMS_N>>(tile);
-    } else if (tall) {
-        worker.template compute<WarpTile<ATOMS_M, FEWER_N>>(tile);
-    } else if (wide) {
-        worker.template compute<WarpTile<FEWER_M, ATOMS_N>>(tile);
-    } else {
-        worker.template compute<WarpTile<FEWER_M, FEWER_N>>(tile);
-    }
-}
-
-// Where this warp's atom starts in each patch.
-__device__ __forceinline__ int warp_row() { return threadIdx.x / 32 / WARPS_N * 16; }
-__device__ __forceinline__ int warp_column() { return threadIdx.x / 32 % WARPS_N * 8; }
-
-// The tensor cores want real parts in adjacent registers, so the parts are loaded one by one. To use every bank, half
-// of the lanes take the imaginary part first. They then hold their line of the operand divided by i (or by −i, if it
-// is to be conjugated), which `store_tile` puts right.
-__device__ __forceinline__ bool supplies_turned() { return threadIdx.x / 8 % 2; }
-__device__ __forceinline__ bool holds_turned_columns() { return threadIdx.x % 2; }
-
-// The fragments of a warp whose atoms start at `first_line` of each patch and are OCTETS × 8 lines high.
-template <class Panel, int ATOMS, int OCTETS, bool CONJUGATE>
-__device__ __forceinline__ Fragments<ATOMS, OCTETS * STEP / 4> load_fragments(const char* panel, int first_line,
-                                                                              int first_k) {
-    Fragments<ATOMS, OCTETS * STEP / 4> fragments;
-    UNROLLED(atom, ATOMS) UNROLLED(e, OCTETS * STEP / 4) {
-        const int k = first_k + e / OCTETS * 4;
-        const char* const square = panel + Panel::square(atom * Panel::PATCH + e % OCTETS * 8, k / 8 * 8);
-        const int mine = Panel::square(first_line, 0) + Panel::place(lane_line(), k % 8 + lane_k());
-        const int first = mine + 8 * supplies_turned();
-        const double2 z = {*(const double*)(square + first), *(const double*)(square + (first ^ 8))};
-        fragments.set(atom, e, z, supplies_turned() != CONJUGATE);
-    }
-    return fragments;
-}
-
-template <class Sums>
-__device__ __forceinline__ void multiply_stage(Sums& sums, const char* stage) {
-    UNROLLED(step, DEPTH / STEP) {
-        const int k = step * STEP;
-        const auto b = load_fragments<PanelB, Sums::COLUMNS, 1, CONJUGATE_B>(stage + PanelA::BYTES, warp_column(), k);
-        const auto a = load_fragments<PanelA, Sums::ROWS, 2, CONJUGATE_A>(stage, warp_row(), k);
-        sums.multiply(a, b);
-    }
-}
-
-template <class Sums>
-__device__ __forceinline__ void store_tile(const Sums& sums, const Gemm& gemm, const Tile& tile) {
-    const int row = tile.rows.start + warp_row(), column = tile.columns.start + warp_column();
-    const unsigned turns = supplies_turned() * (CONJUGATE_A ? 3 : 1) + holds_turned_columns() * (CONJUGATE_B ? 3 : 1);
-    sums.template store<PATCH_M, PATCH_N>(gemm, gemm.m, gemm.n, tile.matrix, row, column, turns);
-}

@@ -41,12 +41,17 @@ extern "C" __global__ void zgemm_direct(const Gemm gemm) {
         Fragments<ATOMS_N, B_COUNT> columns[DEPTH / STEP];
         UNROLLED(step, DEPTH / STEP) {
             const int k = first_k + step * STEP + (TENSOR_CORES ? lane_k() : 0);
-            UNROLLED(i, ATOMS_M) UNROLLED(e, 2) rows[step].set(i, e, a.at(16 * i + 8 * e + lane_line(), k), CONJUGATE_A);
+            UNROLLED(i, ATOMS_M) UNROLLED(e, 2) {
+                rows[step].set(i, e, a.at(16 * i + 8 * e + lane_line(), k), CONJUGATE_A);
+            }
             UNROLLED(j, ATOMS_N) UNROLLED(e, B_COUNT) {
                 columns[step].set(j, e, b.at(8 * j + (TENSOR_CORES ? lane_line() : 4 * e + lane_k()), k), CONJUGATE_B);
             }
         }
-        UNROLLED(step, DEPTH / STEP) sums.multiply(rows[step], columns[step]);
+        UNROLLED(step, DEPTH / STEP) {
+            sums.begin_step(rows[step], columns[step]);
+            sums.end_step(rows[step], columns[step]);
+        }
     }
     sums.store<16, 8>(gemm, M, N, matrix, row, column);
 }

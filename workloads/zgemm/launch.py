@@ -48,9 +48,10 @@ class Product:
         if tiling.kernel == "pipelined":
             import cupy
 
+            counter = cupy.zeros(1, np.uint32)  # first, since it also gives a new thread the context that maps need
             a_map = _patch_map(a, tiling.patch_m, tiling.depth, along_k=gemm.op_a == "N")
             b_map = _patch_map(b, tiling.patch_n, tiling.depth, along_k=gemm.op_b != "N")
-            arguments = [a_map, b_map, *arguments, cupy.zeros(1, np.uint32)]
+            arguments = [a_map, b_map, *arguments, counter]
         return functools.partial(self.kernel, self.blocks, self.threads, *arguments, shared_bytes=self.shared_bytes)
 
 

@@ -2,14 +2,14 @@
 // the other warps do nothing but multiply.
 //
 // The producer draws tiles from a counter, and runs on into the next tile while the consumers finish and store this
-// one. Consumers never wait for each other, so they drift apart, and one's stores hide behind another's products.
+// one. Consumers never wait for each other, and the blocks of an SM drift apart, so stores hide behind products.
 // The copy engine pads the edges of the matrices with zeros.
 //
-// Macros: BLOCKS_PER_SM, CONSUMER_REGISTERS (0: all warps keep the same number), CAPPED (the compiler was given a
+// Macros: STAGES, BLOCKS_PER_SM, CONSUMER_REGISTERS (0: all warps keep the same number), CAPPED (the compiler has a
 // register limit, which launch bounds would override), WHOLE_RUNS_A and WHOLE_RUNS_B (see tensor_map.py), and those of
-// block_tile.cuh.
+// main_loop.cuh.
 #include "async_copy.cuh"
-#include "block_tile.cuh"
+#include "main_loop.cuh"
 
 // Registers change hands between groups of four warps, so the producer then needs three idle companions.
 [[maybe_unused]] constexpr int THREADS = 32 * (WARPS + (CONSUMER_REGISTERS ? 4 : 1));
@@ -68,15 +68,15 @@ __device__ __forceinline__ void produce(Ring& ring, const Gemm& gemm, const Tens
     Cursor<NOTES> note;
     // There are as many draws as tiles, so the last one leaves the counter at zero for the next launch.
     for (unsigned index = blockIdx.x; index < tiles.count; index = gridDim.x + atomicInc(counter, tiles.count - 1)) {
-        const Tile tile = ring.notes[note.index] = tiles[index];
+        const Tile& tile = ring.notes[note.index] = tiles[index];
         note.advance();
         for (int k = 0; k < gemm.k; k += DEPTH, stage.advance()) {
             const unsigned full = shared_address(&ring.full[stage.index]);
-            const unsigned panels = shared_address(ring.stages[stage.index]);
+            const unsigned panel_a = shared_address(ring.stages[stage.index]), panel_b = panel_a + PanelA::BYTES;
             barrier_wait(shared_address(&ring.empty[stage.index]), stage.parity ^ 1);
             barrier_arrive_expect(full, (tile.rows.patches * PATCH_M + tile.columns.patches * PATCH_N) * DEPTH * 16);
-            load_panel<PanelA, WHOLE_RUNS_A>(panels, a, tile.matrix * gemm.a_step, tile.rows, k, full);
-            load_panel<PanelB, WHOLE_RUNS_B>(panels + PanelA::BYTES, b, tile.matrix * gemm.b_step, tile.columns, k, full);
+            load_panel<PanelA, WHOLE_RUNS_A>(panel_a, a, tile.matrix * gemm.a_step, tile.rows, k, full);
+            load_panel<PanelB, WHOLE_RUNS_B>(panel_b, b, tile.matrix * gemm.b_step, tile.columns, k, full);
         }
     }
     ring.notes[note.index].matrix = -1;
@@ -86,29 +86,27 @@ __device__ __forceinline__ void produce(Ring& ring, const Gemm& gemm, const Tens
 
 struct Consumer {
     Ring& ring;
-    const Gemm& gemm;
-    Cursor<STAGES> stage;
+    Cursor<STAGES> cursor;
 
-    __device__ __forceinline__ void run() {
-        for (Cursor<NOTES> note;; note.advance()) {
-            barrier_wait(shared_address(&ring.full[stage.index]), stage.parity);
-            if (ring.notes[note.index].matrix < 0) return;
-            compute_tile(*this, ring.notes[note.index]);
-        }
+    __device__ __forceinline__ const char* stage() const { return ring.stages[cursor.index]; }
+
+    __device__ __forceinline__ void acquire() const {
+        barrier_wait(shared_address(&ring.full[cursor.index]), cursor.parity);
     }
 
-    template <class Sums>
-    __device__ __forceinline__ void compute(const Tile& tile) {
-        Sums sums;
-#pragma unroll 1
-        for (int left = gemm.k; left > 0; left -= DEPTH, stage.advance()) {
-            barrier_wait(shared_address(&ring.full[stage.index]), stage.parity);
-            multiply_stage(sums, ring.stages[stage.index]);
-            fence_async_proxy();  // or the stage's next copy can overtake loads that are still queued
-            __syncwarp();
-            if (threadIdx.x % 32 == 0) barrier_arrive(shared_address(&ring.empty[stage.index]));
+    __device__ __forceinline__ void release() {
+        fence_async_proxy();  // or the stage's next copy can overtake loads that are still queued
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) barrier_arrive(shared_address(&ring.empty[cursor.index]));
+        cursor.advance();
+    }
+
+    __device__ __forceinline__ void run(const Gemm& gemm) {
+        for (Cursor<NOTES> note;; note.advance()) {
+            acquire();
+            if (ring.notes[note.index].matrix < 0) return;
+            compute_tile(*this, gemm, ring.notes[note.index]);
         }
-        store_tile(sums, gemm, tile);
     }
 };
 
@@ -131,6 +129,6 @@ __launch_bounds__(THREADS, BLOCKS_PER_SM)
         if (threadIdx.x == 32 * WARPS) produce(ring, gemm, a, b, counter);
     } else {
         if constexpr (CONSUMER_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
-        Consumer{ring, gemm}.run();
+        Consumer{ring}.run(gemm);
     }
 }

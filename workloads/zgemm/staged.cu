@@ -1,9 +1,9 @@
 // Batched ZGEMM for sm_80: a block computes one tile, and all its threads copy the operands into a ring of stages
-// with cp.async, STAGES − 1 steps ahead of the tensor cores.
+// with cp.async, STAGES − 1 stages ahead of the tensor cores.
 //
-// Macros: those of block_tile.cuh.
+// Macros: STAGES, and those of main_loop.cuh.
 #include "async_copy.cuh"
-#include "block_tile.cuh"
+#include "main_loop.cuh"
 
 constexpr int THREADS = 32 * WARPS;
 
@@ -27,38 +27,39 @@ __device__ __forceinline__ void load_panel(unsigned panel, const double2* matrix
 
 extern __shared__ __align__(1024) char stages[][STAGE_BYTES];
 
-struct Block {
+struct Ring {
     const Gemm& gemm;
+    const Tile& tile;
+    int present = 0;  // counts the tile's stages
 
-    __device__ __forceinline__ void load(const Tile& tile, int step) const {
-        if (step * DEPTH < gemm.k) {
+    __device__ __forceinline__ void load(int number) const {
+        if (number * DEPTH < gemm.k) {
             const double2* const a = gemm.a + (long long)tile.matrix * gemm.a_step * gemm.m * gemm.k;
             const double2* const b = gemm.b + (long long)tile.matrix * gemm.b_step * gemm.n * gemm.k;
-            const unsigned panels = shared_address(stages[step % STAGES]);
-            load_panel<PanelA>(panels, a, gemm.m, gemm.k, tile.rows, step * DEPTH);
-            load_panel<PanelB>(panels + PanelA::BYTES, b, gemm.n, gemm.k, tile.columns, step * DEPTH);
+            const unsigned panels = shared_address(stages[number % STAGES]);
+            load_panel<PanelA>(panels, a, gemm.m, gemm.k, tile.rows, number * DEPTH);
+            load_panel<PanelB>(panels + PanelA::BYTES, b, gemm.n, gemm.k, tile.columns, number * DEPTH);
         }
         commit_copies();
     }
 
-    template <class Sums>
-    __device__ __forceinline__ void compute(const Tile& tile) const {
-        Sums sums;
-#pragma unroll 1
-        for (int step = 0; step * DEPTH < gemm.k; ++step) {
-            wait_copies<STAGES - 2>();
-            __syncthreads();
-            load(tile, step + STAGES - 1);
-            multiply_stage(sums, stages[step % STAGES]);
-        }
-        store_tile(sums, gemm, tile);
+    __device__ __forceinline__ const char* stage() const { return stages[present % STAGES]; }
+
+    __device__ __forceinline__ void release() { ++present; }
+
+    // Past the barrier no warp reads the stage before this one, so it can be refilled.
+    __device__ __forceinline__ void acquire() const {
+        wait_copies<STAGES - 2>();
+        __syncthreads();
+        load(present + STAGES - 1);
     }
 };
 
 extern "C" __global__ void zgemm_staged(const Gemm gemm) {
     const Tile tile = Tiles(gemm)[blockIdx.x];
-    const Block block = {gemm};
+    Ring ring = {gemm, tile};
 #pragma unroll 1
-    for (int step = 0; step < STAGES - 1; ++step) block.load(tile, step);
-    compute_tile(block, tile);
+    for (int number = 0; number < STAGES - 1; ++number) ring.load(number);
+    ring.acquire();
+    compute_tile(ring, gemm, tile);
 }

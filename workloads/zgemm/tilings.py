@@ -126,19 +126,19 @@ def candidates(gemm: Gemm, products: int, compiler: Compiler, sms: int) -> list[
 
 
 def _estimated_cycles(tiling: Tiling, gemm: Gemm, sms: int) -> float:
-    """A rough model of an H100, good only for ranking."""
+    """A rough model, fitted to timings on an H100 and good only for ranking."""
     patches_m, patches_n = ceil_div(gemm.m, tiling.patch_m), ceil_div(gemm.n, tiling.patch_n)
     atoms_m = patches_m / ceil_div(patches_m, tiling.atoms_m)  # of the mean tile
     atoms_n = patches_n / ceil_div(patches_n, tiling.atoms_n)
-    products = 4 * tiling.products * atoms_m * atoms_n
-    feeding = 2 * atoms_m + atoms_n + 24 / tiling.step + 32 / tiling.depth
-    tile = _round_up(gemm.k, tiling.depth) * (products + feeding) + 200
+    products = 4 * tiling.products * atoms_m * atoms_n  # a warp's cycles for each k, as are the next two
+    loads = 2 * atoms_m + atoms_n
+    stalls = (512 / tiling.step + 1024 / tiling.depth) / (tiling.warps * tiling.blocks_per_sm)
+    tile = _round_up(gemm.k, tiling.depth) * (products + loads + stalls) + 100
 
-    tiles_per_sm = tiling.tiles(gemm) / sms
-    computing = tile * max(tiles_per_sm * tiling.warps / 4, 1)
-    moving = gemm.moved_bytes / sms / 12
-    last_tile = tile / 2
-    return float((computing**4 + moving**4) ** 0.25 + last_tile)
+    computing = tile * max(tiling.tiles(gemm) / sms * tiling.warps / 4, 1)  # an SM has four tensor cores
+    moving = gemm.moved_bytes / sms / 14
+    # The two overlap, but not perfectly, and the last tile runs alone.
+    return float((computing**4 + moving**4) ** 0.25 + tile)
 
 
 def _round_up(amount: int, unit: int) -> int:

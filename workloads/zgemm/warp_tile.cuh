@@ -47,14 +47,14 @@ template <int ATOMS, int COUNT>
 struct Fragments {
     double re[ATOMS][COUNT], im[ATOMS][COUNT];
 
-    __device__ __forceinline__ void set(int atom, int index, double2 z, bool conjugate) {
-        re[atom][index] = z.x;
-        im[atom][index] = negate_if_odd(z.y, conjugate);
+    __device__ __forceinline__ void set(int atom, int e, double2 z, bool conjugate) {
+        re[atom][e] = z.x;
+        im[atom][e] = negate_if_odd(z.y, conjugate);
     }
 
-    __device__ __forceinline__ void add_im_to_re() {
+    __device__ __forceinline__ void add_re_to_im() {
         UNROLLED(atom, ATOMS) UNROLLED(e, COUNT) {
-            asm volatile("add.f64 %0, %0, %1;" : "+d"(re[atom][e]) : "d"(im[atom][e]));  // volatile: stays in its fence
+            asm volatile("add.f64 %0, %0, %1;" : "+d"(im[atom][e]) : "d"(re[atom][e]));  // volatile: stays in its fence
         }
     }
 
@@ -63,27 +63,36 @@ struct Fragments {
     }
 };
 
+struct Idle {
+    __device__ __forceinline__ void operator()(int) const {}
+};
+
 template <int ROW_ATOMS, int COLUMN_ATOMS>
 class WarpTile {
   public:
     static constexpr int ROWS = ROW_ATOMS, COLUMNS = COLUMN_ATOMS;
 
-    template <int A_COUNT, int B_COUNT>
-    __device__ __forceinline__ void multiply(Fragments<ROWS, A_COUNT> a, Fragments<COLUMNS, B_COUNT> b) {
-        add_product(0, a.re, b.re);
+    // All products of a step but the last, which needs only what this leaves in `im`. The first needs only `re`.
+    // `in_first` and `in_second` are called after each atom of the first and second product, with its number.
+    template <class A, class B, class First = Idle, class Second = Idle>
+    __device__ __forceinline__ void begin_step(A& a, B& b, First in_first = {}, Second in_second = {}) {
+        add_product(0, a.re, b.re, in_first);
         if constexpr (PRODUCTS == 3) {
-            add_product(1, a.im, b.im);
+            add_product(1, a.im, b.im, in_second);
             fence_schedule();
-            b.add_im_to_re();
-            a.add_im_to_re();
+            b.add_re_to_im();
+            a.add_re_to_im();
             fence_schedule();
-            add_product(2, a.re, b.re);
         } else {
-            add_product(1, a.re, b.im);
-            add_product(1, a.im, b.re);
+            add_product(1, a.re, b.im, in_second);
+            add_product(1, a.im, b.re, Idle());
             b.negate_im();
-            add_product(0, a.im, b.im);
         }
+    }
+
+    template <class A, class B, class Last = Idle>
+    __device__ __forceinline__ void end_step(const A& a, const B& b, Last in_last = {}) {
+        add_product(PRODUCTS == 3 ? 2 : 0, a.im, b.im, in_last);
     }
 
     // Writes the sums, times i^turns, to an m × n matrix of C. The first atom is at (row, column), and the others
@@ -119,9 +128,12 @@ class WarpTile {
   private:
     double sums[ROWS][COLUMNS][PRODUCTS == 3 ? 3 : 2][4] = {};
 
-    template <class A, class B>
-    __device__ __forceinline__ void add_product(int plane, const A& a, const B& b) {
-        UNROLLED(i, ROWS) UNROLLED(j, COLUMNS) multiply_atom(sums[i][j][plane], a[i], b[j]);
+    template <class A, class B, class Between>
+    __device__ __forceinline__ void add_product(int plane, const A& a, const B& b, Between between) {
+        UNROLLED(i, ROWS) UNROLLED(j, COLUMNS) {
+            multiply_atom(sums[i][j][plane], a[i], b[j]);
+            between(i * COLUMNS + j);
+        }
     }
 
     __device__ __forceinline__ double2 product(int i, int j, int e) const {

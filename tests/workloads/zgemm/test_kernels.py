@@ -72,7 +72,7 @@ def test_the_variants_validate(workload, variant, compiler):
 
 
 def test_a_stage_is_not_refilled_while_it_is_read():
-    """Reading C clogs the path of the warps' loads, so that a stage freed too soon spoils about one run in 100."""
+    """Reading C clogs the path of the warps' loads, so that a stage freed too soon spoils an odd run."""
     workload = Zgemm(300, 256, 256, 256, beta=1)
     if Compiler().capability != 90:
         pytest.skip("not a Hopper card")

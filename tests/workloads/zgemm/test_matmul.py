@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,14 @@ def test_calls_on_several_streams_do_not_disturb_each_other(cupy):
     cupy.cuda.Device().synchronize()
     for result in results:
         assert_close(result, a @ b)
+
+
+def test_it_works_from_a_thread_that_has_not_used_the_card(cupy):
+    a, b = normal(900, 40, 48), normal(900, 48, 24)
+    matmul(cupy.asarray(a), cupy.asarray(b))
+    shifted = cupy.asarray(np.concatenate([a[:1], a]))[1:]  # an address that no earlier call has seen
+    with ThreadPoolExecutor() as pool:
+        assert_close(pool.submit(matmul, shifted, cupy.asarray(b)).result(), a @ b)
 
 
 def test_only_3m_loses_the_digits_of_a_small_imaginary_part(cupy):

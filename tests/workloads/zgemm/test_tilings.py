@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 
 import pytest
@@ -59,10 +58,10 @@ def test_short_sums_keep_four_products():
     ("gemm", "products"),
     [(Gemm(300, 384, 384, 384), 3), (Gemm(300, 333, 333, 333, "C", "T", 2, 1j), 4), (Gemm(10**5, 12, 12, 12), 4)],
 )
-def test_the_kernels_compile_with_next_to_no_spills(arch, gemm, products):
+def test_the_kernels_compile_without_spills(arch, gemm, products):
     compiler = Compiler(arch)
     log = build(gemm, candidates(gemm, products, compiler, sms=132)[0], compiler).log
-    assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= 32
+    assert " 0 bytes spill stores" in log
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
