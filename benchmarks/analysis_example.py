@@ -64,8 +64,7 @@ def configure(folder: Path, partition: str) -> None:
 
 def measure(folder: Path, partition: str, *words: str) -> None:
     configure(folder, partition)
-    settings = ("repeats=2", "tracking=none", "measure.budget_s=0.2", "measure.sustain_s=0.5")
-    rackbench(folder, "run", "suite=example", f"partition={partition}", *(words or settings))
+    rackbench(folder, "run", "suite=example", f"partition={partition}", "tracking=none", *words)
 
 
 def plant(folder: Path) -> None:

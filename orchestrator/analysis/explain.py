@@ -10,7 +10,7 @@ import pandas as pd
 
 from orchestrator.analysis.causes.bounds import bound_finding, busy_text, hardware_finding, tracking_finding
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
-from orchestrator.analysis.causes.machine import NOTICEABLE, POSSIBLE
+from orchestrator.analysis.causes.machine import FAULT, NOTICEABLE, POSSIBLE
 from orchestrator.analysis.causes.runs import causes_of, sampled_runs
 from orchestrator.analysis.compare import Comparison, compare
 from orchestrator.analysis.compare_sheets import labels
@@ -58,6 +58,7 @@ class Explanation:
 class Explained:
     explanations: Sequence[Explanation]
     total: int  # how many there would be without a limit
+    passed_over: int  # results that are not valid, or have no partner
     comparison: Comparison | None
 
 
@@ -78,7 +79,7 @@ def explain(results: Results, *, most: int | None = None) -> Explained:
         record = runs[number].median
         findings = _alone(record, causes_of(runs[number]))
         explanations.append(Explanation(record.point.workload, record.point.variant, case, [record], findings))
-    return Explained(explanations, len(shares), None)
+    return Explained(explanations, len(shares), int((~results.rows["status"].isin(["ok", "skipped"])).sum()), None)
 
 
 def explain_pairs(results: Results, comparison: Comparison, *, most: int | None = None) -> Explained:
@@ -99,7 +100,7 @@ def explain_pairs(results: Results, comparison: Comparison, *, most: int | None 
         explanations.append(
             Explanation(pair["workload"], pair["variant"], case, [ours, theirs], findings, gap, systems, builds)
         )
-    return Explained(explanations, len(headlines), comparison)
+    return Explained(explanations, len(headlines), len(comparison.unpaired) + len(comparison.not_ok), comparison)
 
 
 def _alone(record: Record, causes: list[Finding]) -> list[Finding]:
@@ -154,7 +155,10 @@ def _together(
 
     if gap.verdict == "same":
         remark = "The two runs are as fast as each other, so it costs nothing here."
-        apart = [dataclasses.replace(each, inferred=f"{each.inferred} {remark}") for each in apart]
+        apart = [
+            each if each.cause == FAULT else dataclasses.replace(each, inferred=f"{each.inferred} {remark}")
+            for each in apart
+        ]
     slower = gap.candidate if gap.speedup < 1 else gap.baseline
     left = gap.speedup if gap.efficiency is None else gap.efficiency
     behind = gap.candidate if left < 1 else gap.baseline
@@ -169,7 +173,7 @@ def _together(
         general.append(_less_work(gap, gap.work))
 
     # A handicap of the side that is ahead anyway explains nothing of the gap.
-    telling = [each for each in apart if each.side in (slower, behind)]
+    telling = [each for each in apart if each.side in (slower, behind) or each.cause == FAULT]
     findings = _ranked([*general, *telling])
     settled = gap.hardware is None and bool(general)
     wide = abs(math.log(left)) > math.log(UNEXPLAINED) and gap.low / gap.speedup > min(left, 1 / left)

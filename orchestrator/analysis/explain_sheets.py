@@ -23,10 +23,9 @@ def explanation_sheets(explained: Explained) -> list[Sheet]:
     for differing, gap in systems.items():
         if gap:
             sheets.append(_differences(differing, gap))
-    if explained.comparison and (apart := len(explained.comparison.unpaired) + len(explained.comparison.not_ok)):
-        sheets.append(
-            Sheet("", notes=[f"Not valid, or with no partner: {count(apart, 'result')}. `compare` lists them."])
-        )
+    if explained.passed_over:
+        why = "not valid or with no partner; `compare`" if explained.comparison else "not valid; `results`"
+        sheets.append(Sheet("", notes=[f"Left out: {count(explained.passed_over, 'result')}, {why} lists them."]))
     if hidden := explained.total - len(explained.explanations):
         note = f"These are the least efficient. For {count(hidden, 'more case')}, narrow the selection or use --all."
         sheets.append(Sheet("", notes=[note]))

@@ -9,6 +9,7 @@ from orchestrator.analysis.shares import ceiling_kind, rate_text
 from orchestrator.analysis.sheets import count, duration, percent, short_device, times
 from orchestrator.records.schema import Gpu, Record, Telemetry
 
+FAULT = "hardware_fault"  # the one cause that matters at any speed
 FAR_UNDER = 0.75  # healthy cards reach 85 to 99% of the vendor's figures
 WEAK_FP64 = 8  # data-centre cards run FP64 at half their FP32 rate, the others at a thirty-second or less
 LOW_CLOCK = 0.95
@@ -38,7 +39,7 @@ def _faults(record: Record, gpu: Gpu) -> Finding | None:
     if not signs:
         return None
     return Finding(
-        "hardware_fault",
+        FAULT,
         "The card shows signs of a fault",
         f"{gpu.uuid or gpu.model} on {record.origin.node}: {'; '.join(signs)}.",
         "Its answers cannot be trusted, whatever its speed.",

@@ -12,7 +12,7 @@ from orchestrator.analysis import noise
 from orchestrator.analysis.best import merit
 from orchestrator.analysis.causes.finding import Finding
 from orchestrator.analysis.causes.kernel import kernel_findings
-from orchestrator.analysis.causes.machine import machine_findings
+from orchestrator.analysis.causes.machine import FAULT, machine_findings
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.sheets import times
 from orchestrator.records.schema import Record
@@ -66,7 +66,7 @@ def causes_of(runs: SampledRuns) -> list[Finding]:
     found = {each.cause: each for each in (*machine_findings(runs.median), *kernel_findings(runs.median))}
     for record in (*runs.faulty, runs.slowest):
         for each in machine_findings(record):
-            factor = each.factor if each.cause == "hardware_fault" else each.factor ** (1 / runs.count)
+            factor = each.factor if each.cause == FAULT else each.factor ** (1 / runs.count)
             found.setdefault(each.cause, dataclasses.replace(each, title=f"{each.title}, in some runs", factor=factor))
     if runs.disagreement:
         best, worst = (each.origin.node and f", on {each.origin.node}," for each in (runs.fastest, runs.slowest))
