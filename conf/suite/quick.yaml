@@ -3,4 +3,4 @@
 # The variants are the default ones: `base` and `peak` on a GPU; `reference` on the CPU, which earns no score.
 version: 1
 sweeps:
-  - workload=minibude,ft_sgemm,zgemm,stencil repeats=2 measure.budget_s=0.2 measure.sustain_s=0.5
+  - workload=minibude,ft_sgemm,zgemm,stencil repeats=2 measure.sustain_s=0.5
