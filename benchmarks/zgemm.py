@@ -50,7 +50,7 @@ def sweep(title, workloads):
         cases = {variant: workload.prepare(variant, Context()) for variant in ("vendor", *speedups)}
         seconds = time_in_turn({variant: case.run for variant, case in cases.items()}, rounds=9)
         tflops = {variant: workload.gemm.flops / taken / 1e12 for variant, taken in seconds.items()}
-        cells = [label(workload), f"{tflops['vendor']:.1f}"]
+        cells = [label(workload), f"{tflops['vendor']:.3g}"]
         for variant, ratios in speedups.items():
             case = cases[variant]
             case.reset()
@@ -59,7 +59,7 @@ def sweep(title, workloads):
             if not check.passed or check.message:
                 raise SystemExit(f"{variant}, {label(workload)}: {check.message}")
             ratios.append(seconds["vendor"] / seconds[variant])
-            cells += [f"{tflops[variant]:.1f}", f"{ratios[-1]:.2f}"]
+            cells += [f"{tflops[variant]:.3g}", f"{ratios[-1]:.2f}"]
         gbytes_per_s = workload.gemm.moved_bytes / seconds["peak"] / 1e9
         print("|", " | ".join([*cells, f"{gbytes_per_s:.0f}", case.choices["tile"], f"{check.error:.1e}"]), "|")
         del cases, case

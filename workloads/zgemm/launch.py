@@ -2,6 +2,7 @@
 
 import functools
 import struct
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,16 +40,14 @@ class Product:
     def bind(self, a: Array, b: Array, c: Array) -> Callable[[], None]:
         """A function that queues the product of these contiguous 3-D arrays. A batch of one in `a` or `b` is reused.
 
-        It holds only their addresses, and must not run on two streams at once.
+        It holds only their addresses, and belongs to the thread and the stream that are current now.
         """
         gemm, tiling = self.gemm, self.tiling
         scalars = gemm.alpha.real, gemm.alpha.imag, gemm.beta.real, gemm.beta.imag
         sizes = gemm.batch, gemm.m, gemm.n, gemm.k, len(a) > 1, len(b) > 1
         arguments = [by_value(GEMM_STRUCT.pack(*scalars, a.data.ptr, b.data.ptr, c.data.ptr, *sizes))]
         if tiling.kernel == "pipelined":
-            import cupy
-
-            counter = cupy.zeros(1, np.uint32)  # first, since it also gives a new thread the context that maps need
+            counter = _tile_counter()  # first, since it gives a new thread the context that the maps need
             a_map = _patch_map(a, tiling.patch_m, tiling.depth, along_k=gemm.op_a == "N")
             b_map = _patch_map(b, tiling.patch_n, tiling.depth, along_k=gemm.op_b != "N")
             arguments = [a_map, b_map, *arguments, counter]
@@ -115,6 +114,21 @@ def _stages(tiling: Tiling) -> int:
 
 def _consumer_registers(tiling: Tiling, compiler: Compiler) -> int:
     return CONSUMER_REGISTERS if tiling.blocks_per_sm == 2 and not compiler.max_registers else 0
+
+
+def _tile_counter() -> Array:
+    """Each launch leaves its counter at zero, so launches that cannot overlap share one."""
+    import cupy
+
+    return _counter(cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream().ptr, threading.current_thread())
+
+
+@functools.lru_cache(maxsize=256)
+def _counter(device: int, stream: int, thread: threading.Thread) -> Array:
+    """One handle may name a different stream in each thread."""
+    import cupy
+
+    return cupy.zeros(1, np.uint32)
 
 
 def _patch_map(operand: Array, lines: int, depth: int, *, along_k: bool) -> Any:

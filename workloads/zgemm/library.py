@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -57,8 +57,8 @@ def matmul(
     if out.size and k:
         a, op_a = _as_batch(a, op_a, batch_shape)
         b, op_b = _as_batch(b, op_b, batch_shape)
-        gemm = Gemm(math.prod(batch_shape), m, n, k, op_a, op_b, complex(alpha), complex(beta))
-        _product(gemm, PRODUCTS[method], device).bind(a, b, out)()
+        fields = math.prod(batch_shape), m, n, k, op_a, op_b, complex(alpha), complex(beta)
+        _product(fields, PRODUCTS[method], device).bind(a, b, out)()
     elif beta:
         out *= beta
     else:
@@ -67,8 +67,9 @@ def matmul(
 
 
 @functools.lru_cache(maxsize=1024)
-def _product(gemm: Gemm, products: int, device: int) -> Product:
-    compiler = Compiler()
+def _product(fields: tuple[Any, ...], products: int, device: int) -> Product:
+    """Keyed by the fields of a `Gemm`, which take a fraction of its time to make and compare."""
+    gemm, compiler = Gemm(*fields), Compiler()
     return load(gemm, candidates(gemm, products, compiler, multiprocessors())[0], compiler)
 
 
@@ -118,8 +119,11 @@ def _as_batch(array: Array, op: Op, batch_shape: tuple[int, ...]) -> tuple[Array
 
     if math.prod(array.shape[:-2]) not in (1, math.prod(batch_shape)):
         array = cupy.broadcast_to(array, (*batch_shape, *array.shape[-2:]))
-    if not array.flags.c_contiguous and op in TRANSPOSED and array.swapaxes(-1, -2).flags.c_contiguous:
-        array, op = array.swapaxes(-1, -2), TRANSPOSED[op]
-    if not array.flags.c_contiguous or array.data.ptr % ELEMENT_BYTES:
+    if not array.flags.c_contiguous:
+        if op in TRANSPOSED and array.swapaxes(-1, -2).flags.c_contiguous:
+            array, op = array.swapaxes(-1, -2), TRANSPOSED[op]
+        else:
+            array = array.copy()
+    if array.data.ptr % ELEMENT_BYTES:
         array = array.copy()
     return (array if array.ndim == 3 else array.reshape(-1, *array.shape[-2:])), op

@@ -81,10 +81,10 @@ struct Operands {
     }
 };
 
-// Computes and stores a tile whose first stage has arrived. `ring.stage()` is the present stage, `ring.release()` gives
-// it up, and `ring.acquire()` waits for the next.
+// Computes and stores `ring.tile()`, whose first stage has arrived. `ring.stage()` is the present stage,
+// `ring.release()` gives it up, and `ring.acquire()` waits for the next.
 template <class Sums, class Ring>
-__device__ __forceinline__ void compute(Ring& ring, const Gemm& gemm, const Tile& tile) {
+__device__ __forceinline__ void compute(Ring& ring, const Gemm& gemm) {
     constexpr int STEPS = DEPTH / STEP, SLOTS = Sums::ROWS * Sums::COLUMNS;
     Sums sums;
     Operands<Sums::ROWS, Sums::COLUMNS> operands;
@@ -111,6 +111,7 @@ __device__ __forceinline__ void compute(Ring& ring, const Gemm& gemm, const Tile
     }
     sums.end_step(operands.a, operands.b);
 
+    const Tile tile = ring.tile();  // only now, since the loop has no registers to spare
     const int row = tile.rows.start + warp_row(), column = tile.columns.start + warp_column();
     const unsigned turns = supplies_turned() * (CONJUGATE_A ? 3 : 1) + holds_turned_columns() * (CONJUGATE_B ? 3 : 1);
     sums.template store<PATCH_M, PATCH_N>(gemm, gemm.m, gemm.n, tile.matrix, row, column, turns);
@@ -118,17 +119,18 @@ __device__ __forceinline__ void compute(Ring& ring, const Gemm& gemm, const Tile
 
 // Each size of tile has its own code.
 template <class Ring>
-__device__ __forceinline__ void compute_tile(Ring& ring, const Gemm& gemm, const Tile& tile) {
+__device__ __forceinline__ void compute_tile(Ring& ring, const Gemm& gemm) {
+    const Tile tile = ring.tile();
     constexpr int FEWER_M = ATOMS_M > 1 ? ATOMS_M - 1 : 1, FEWER_N = ATOMS_N > 1 ? ATOMS_N - 1 : 1;
     const bool tall = ATOMS_M == 1 || tile.rows.patches == ATOMS_M;
     const bool wide = ATOMS_N == 1 || tile.columns.patches == ATOMS_N;
     if (tall && wide) {
-        compute<WarpTile<ATOMS_M, ATOMS_N>>(ring, gemm, tile);
+        compute<WarpTile<ATOMS_M, ATOMS_N>>(ring, gemm);
     } else if (tall) {
-        compute<WarpTile<ATOMS_M, FEWER_N>>(ring, gemm, tile);
+        compute<WarpTile<ATOMS_M, FEWER_N>>(ring, gemm);
     } else if (wide) {
-        compute<WarpTile<FEWER_M, ATOMS_N>>(ring, gemm, tile);
+        compute<WarpTile<FEWER_M, ATOMS_N>>(ring, gemm);
     } else {
-        compute<WarpTile<FEWER_M, FEWER_N>>(ring, gemm, tile);
+        compute<WarpTile<FEWER_M, FEWER_N>>(ring, gemm);
     }
 }

@@ -87,6 +87,16 @@ __device__ __forceinline__ void produce(Ring& ring, const Gemm& gemm, const Tens
 struct Consumer {
     Ring& ring;
     Cursor<STAGES> cursor;
+    Cursor<NOTES> note;
+
+    // The lane that releases the stages reads the note, so that its arrivals alone put the read before the next write.
+    __device__ __forceinline__ Tile tile() const {
+        const Tile read = threadIdx.x % 32 == 0 ? ring.notes[note.index] : Tile{};
+        const auto shared = [](int value) { return __shfl_sync(~0u, value, 0); };
+        return {shared(read.matrix),
+                {shared(read.rows.start), shared(read.rows.patches)},
+                {shared(read.columns.start), shared(read.columns.patches)}};
+    }
 
     __device__ __forceinline__ const char* stage() const { return ring.stages[cursor.index]; }
 
@@ -102,10 +112,9 @@ struct Consumer {
     }
 
     __device__ __forceinline__ void run(const Gemm& gemm) {
-        for (Cursor<NOTES> note;; note.advance()) {
-            acquire();
-            if (ring.notes[note.index].matrix < 0) return;
-            compute_tile(*this, gemm, ring.notes[note.index]);
+        for (acquire(); tile().matrix >= 0; acquire()) {
+            compute_tile(*this, gemm);
+            note.advance();
         }
     }
 };

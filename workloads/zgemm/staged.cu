@@ -29,20 +29,21 @@ extern __shared__ __align__(1024) char stages[][STAGE_BYTES];
 
 struct Ring {
     const Gemm& gemm;
-    const Tile& tile;
+    const Tile mine;
     int present = 0;  // counts the tile's stages
 
     __device__ __forceinline__ void load(int number) const {
         if (number * DEPTH < gemm.k) {
-            const double2* const a = gemm.a + (long long)tile.matrix * gemm.a_step * gemm.m * gemm.k;
-            const double2* const b = gemm.b + (long long)tile.matrix * gemm.b_step * gemm.n * gemm.k;
+            const double2* const a = gemm.a + (long long)mine.matrix * gemm.a_step * gemm.m * gemm.k;
+            const double2* const b = gemm.b + (long long)mine.matrix * gemm.b_step * gemm.n * gemm.k;
             const unsigned panels = shared_address(stages[number % STAGES]);
-            load_panel<PanelA>(panels, a, gemm.m, gemm.k, tile.rows, number * DEPTH);
-            load_panel<PanelB>(panels + PanelA::BYTES, b, gemm.n, gemm.k, tile.columns, number * DEPTH);
+            load_panel<PanelA>(panels, a, gemm.m, gemm.k, mine.rows, number * DEPTH);
+            load_panel<PanelB>(panels + PanelA::BYTES, b, gemm.n, gemm.k, mine.columns, number * DEPTH);
         }
         commit_copies();
     }
 
+    __device__ __forceinline__ Tile tile() const { return mine; }
     __device__ __forceinline__ const char* stage() const { return stages[present % STAGES]; }
 
     __device__ __forceinline__ void release() { ++present; }
@@ -56,10 +57,9 @@ struct Ring {
 };
 
 extern "C" __global__ void zgemm_staged(const Gemm gemm) {
-    const Tile tile = Tiles(gemm)[blockIdx.x];
-    Ring ring = {gemm, tile};
+    Ring ring = {gemm, Tiles(gemm)[blockIdx.x]};
 #pragma unroll 1
     for (int number = 0; number < STAGES - 1; ++number) ring.load(number);
     ring.acquire();
-    compute_tile(ring, gemm, tile);
+    compute_tile(ring, gemm);
 }
