@@ -1,7 +1,7 @@
 """Read the part of each record that a row of results needs. The decoder skips the rest, which is most of its bytes."""
 
-from collections.abc import Container, Iterator
-from typing import Any
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,6 +11,7 @@ from orchestrator.records.schema import (
     FORMAT,
     CompilerOptions,
     Gpu,
+    Launch,
     Metric,
     Origin,
     Record,
@@ -65,7 +66,20 @@ class BriefTelemetry(Stored, frozen=True, kw_only=True):
 class BriefLaunch(Stored, frozen=True, kw_only=True):
     count: int
     registers: int
+    shared_bytes: int
     occupancy: float
+
+
+AnyLaunch = TypeVar("AnyLaunch", Launch, BriefLaunch)
+
+
+def main_launch(launches: Sequence[AnyLaunch]) -> AnyLaunch | None:
+    """Launches are not timed one by one. Of those rich in registers, the one with most shared memory does the work."""
+    if len(launches) < 2:
+        return launches[0] if launches else None
+    most = max(launch.registers for launch in launches)
+    rich = [launch for launch in launches if 3 * launch.registers >= 2 * most]
+    return max(rich, key=lambda launch: (launch.shared_bytes, launch.count, launch.registers))
 
 
 class Brief(Stored, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis.briefs import Brief, BriefTelemetry, BriefTiming
+from orchestrator.analysis.briefs import Brief, BriefTelemetry, BriefTiming, main_launch
 from orchestrator.analysis.shares import SHARE_COLUMNS, with_shares
 from orchestrator.records.labels import flatten
 from orchestrator.records.schema import Gpu, Scalar, Validation
@@ -139,7 +139,7 @@ def scalars(tree: Mapping[str, Any]) -> dict[str, Scalar]:
 
 def _fixed(sweep: str, suite: str | None, brief: Brief) -> tuple[Any, ...]:
     telemetry = brief.telemetry or _NO_TELEMETRY
-    kernel = max(brief.launches, key=attrgetter("registers")) if brief.launches else None
+    kernel = main_launch(brief.launches)
     name, headline = next(iter(brief.metrics.items())) if brief.metrics and brief.status == "ok" else (None, None)
     return (
         *_own(brief),

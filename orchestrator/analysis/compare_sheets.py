@@ -169,7 +169,7 @@ def _overview(comparison: Comparison, means: pd.DataFrame, most_rows: int) -> Sh
 def left_out(comparison: Comparison) -> list[Sheet]:
     notes, sets = [], comparison.pairing.sets
     for (value, workload, key), rows in comparison.unpaired.groupby(["value", "workload", "key"], sort=False):
-        named = ["variant", *([] if key in ("workload", "variant", "metric", "shared_card") else [key])]
+        named = ["variant", *([] if key in ("workload", "variant", "metric", "shared_card") else [str(key)])]
         texts = sets.loc[sets["workload"] == workload, named[-1]].unique()
         common = (
             set.intersection(*(set(cell(text).split()) for text in texts)) if key in ("problem", "settings") else ()

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.analysis.causes.kernel import main_launch
+from orchestrator.analysis.briefs import main_launch
 from orchestrator.analysis.columns import scalars
 from orchestrator.analysis.sheets import cell
 from orchestrator.records.schema import Record, Scalar
@@ -44,7 +44,7 @@ def system_facts(record: Record, folder: SweepFolder) -> dict[str, str]:
 
 
 def build_facts(record: Record) -> dict[str, str]:
-    point, launch = record.point, main_launch(record)
+    point, launch = record.point, main_launch(record.launches)
     asked = scalars(point.params)
     facts: dict[str, Scalar] = {f"workload.{name}": asked.get(name) for name in point.settings}
     facts |= {f"workload.{name}": value for name, value in (*point.problem.items(), *record.choices.items())}

@@ -8,8 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from orchestrator.analysis.causes.bounds import bound_finding, busy_text, hardware_finding, tracking_finding
-from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
+from orchestrator.analysis.causes.bounds import (
+    bound_finding,
+    busy_text,
+    hardware_finding,
+    survey_finding,
+    tracking_finding,
+)
+from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, measured, top_share
 from orchestrator.analysis.causes.machine import FAULT, NOTICEABLE, POSSIBLE
 from orchestrator.analysis.causes.runs import causes_of, sampled_runs
 from orchestrator.analysis.compare import Comparison, compare
@@ -104,6 +110,8 @@ def explain_pairs(results: Results, comparison: Comparison, *, most: int | None 
 
 
 def _alone(record: Record, causes: list[Finding]) -> list[Finding]:
+    if survey := survey_finding(record):
+        return [*_ranked(causes), survey]
     bound, share = bound_finding(record), top_share(record)
     near = share is not None and share >= NEAR_CEILING
     findings = _ranked(causes)
@@ -147,8 +155,8 @@ def _together(
         same_facts = on_both and before[cause].measured == after[cause].measured
         same_grid = on_both and cause in ("few_blocks", "last_wave") and before[cause].inferred == after[cause].inferred
         if same_facts or same_grid or (on_both and max(factors) / min(factors) < NOTICEABLE):
-            measured = after[cause].measured if same_facts else f"{gap.candidate}: {after[cause].measured}"
-            alike.append(dataclasses.replace(after[cause], side="both", measured=measured))
+            facts = after[cause].measured if same_facts else f"{gap.candidate}: {after[cause].measured}"
+            alike.append(dataclasses.replace(after[cause], side="both", measured=facts))
             continue
         worse, side = (after, gap.candidate) if cause in after and factors[1] >= factors[0] else (before, gap.baseline)
         apart.append(dataclasses.replace(worse[cause], side=side, factor=max(factors) / min(factors)))
@@ -175,12 +183,15 @@ def _together(
     # A handicap of the side that is ahead anyway explains nothing of the gap.
     telling = [each for each in apart if each.side in (slower, behind) or each.cause == FAULT]
     findings = _ranked([*general, *telling])
-    settled = gap.hardware is None and bool(general)
+    lagging = theirs if left < 1 else ours
+    # Another algorithm need not be as efficient, so long as it comes near a ceiling of its own.
+    sound = gap.work not in (None, 1.0) and (top_share(lagging) or 0) >= NEAR_CEILING
+    settled = sound or (gap.hardware is None and bool(general))
     wide = abs(math.log(left)) > math.log(UNEXPLAINED) and gap.low / gap.speedup > min(left, 1 / left)
     if wide and not settled and not any(each.side == behind and each.factor >= NOTICEABLE for each in telling):
         beyond = "" if gap.hardware is None else " than its ceilings and its work account for"
         facts = f"{behind} is {times(max(left, 1 / left))} slower{beyond}."
-        findings.append(_no_cause(theirs if left < 1 else ours, facts, behind))
+        findings.append(_no_cause(lagging, facts, behind, f"No cause found{' for the rest' * bool(general)}"))
     return [*findings, *_ranked([each for each in apart if each not in telling]), *_ranked(alike)]
 
 
@@ -211,16 +222,16 @@ def _ecc(gap: Gap, ours: Record, theirs: Record) -> Iterator[Finding]:
         )
 
 
-def _no_cause(record: Record, facts: str, side: str) -> Finding:
+def _no_cause(record: Record, facts: str, side: str, title: str = "No cause found") -> Finding:
     seen = {
         "the card's set-up": record.gpu and record.gpu.driver,
-        "its ceilings": record.ceilings,
+        "its ceilings": measured(record),
         "its clocks and power": record.telemetry and record.telemetry.sm_mhz,
         "other processes": record.gpu and record.gpu.other_processes is not None,
         "the kernels' build and launch": record.launches,
     }
     checked, missing = ([name for name, known in seen.items() if bool(known) is wanted] for wanted in (True, False))
-    effect = f"Checked, with nothing found: {', '.join(checked)}. " if checked else ""
+    effect = f"Checked, and not the cause: {', '.join(checked)}. " if checked else ""
     effect += f"Not in the record: {', '.join(missing)}." if missing else ""
     if record.origin.imported_from:
         step = "Run it with `rackbench run`, which records more than a log holds."
@@ -228,7 +239,7 @@ def _no_cause(record: Record, facts: str, side: str) -> Finding:
         step = "Try `explain --probe`, then a profiler such as Nsight Compute."
     else:
         step = "Use a profiler, such as Nsight Systems."
-    return Finding("unexplained", "No cause found", facts, effect.strip(), step, 1.0, side)
+    return Finding("unexplained", title, facts, effect.strip(), step, 1.0, side)
 
 
 def _ranked(findings: Sequence[Finding]) -> list[Finding]:

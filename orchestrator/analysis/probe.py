@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.analysis import noise
-from orchestrator.analysis.causes.kernel import main_launch
+from orchestrator.analysis.briefs import main_launch
 from orchestrator.analysis.columns import scalars
 from orchestrator.analysis.explain import Explained
 from orchestrator.analysis.explain_sheets import result_text
@@ -99,7 +99,7 @@ def outcomes(chosen: Sequence[Subject], results: Results) -> pd.DataFrame:
 
 
 def _trials(record: Record) -> Iterator[Trial]:
-    point, launch = record.point, main_launch(record)
+    point, launch = record.point, main_launch(record.launches)
     asked = scalars(point.params)
     for name, values in point.probes.items():
         kind = "setting" if name in point.settings else "input"

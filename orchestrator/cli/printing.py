@@ -1,6 +1,7 @@
 """Write tables to standard output in the four formats. Users' text stays text in each."""
 
 import csv
+import dataclasses
 import io
 import os
 import re
@@ -135,18 +136,30 @@ def _table(columns: Sequence[Column]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0))
     for column in columns:
         justify: Any = "right" if column.numeric else "left"
-        table.add_column(_text(column.name), justify=justify, width=_width([column]), no_wrap=True)
+        name = Text("\n").join(map(_text, column.name.split("\n")))
+        table.add_column(name, justify=justify, width=_width([column]), no_wrap=True)
     for cells in zip(*(column.cells for column in columns), strict=True):
         table.add_row(*(_text(cell, _STYLES.get(cell.partition(" ")[0], "")) for cell in cells))
     return table
 
 
 def _width(columns: Sequence[Column]) -> int:
-    return sum(max(map(cell_len, (column.name, *column.cells))) + GAP for column in columns) - GAP
+    return sum(max(map(cell_len, (*column.name.split("\n"), *column.cells))) + GAP for column in columns) - GAP
+
+
+def _with_folded_name(column: Column) -> Column:
+    """A heading that is wider than its cells goes on two lines."""
+    breaks = [found.end() for found in re.finditer("[ _]", column.name)]
+    if not breaks or len(column.name) <= max(map(len, column.cells), default=0):
+        return column
+    at = min(breaks, key=lambda at: abs(2 * at - len(column.name)))
+    return dataclasses.replace(column, name=f"{column.name[:at].rstrip()}\n{column.name[at:]}")
 
 
 def _fitted(columns: Sequence[Column], width: int) -> list[Sequence[Column]]:
     """Keep the spare columns that fit. If the others are too wide, go on below, under the same labels."""
+    if _width(columns) > width:
+        columns = list(map(_with_folded_name, columns))
     ranks = {0}
     for rank in sorted({column.spare for column in columns}):
         if _width([column for column in columns if column.spare in (*ranks, rank)]) <= width:

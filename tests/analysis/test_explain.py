@@ -133,7 +133,7 @@ def test_a_falling_share_of_fp32_peak_is_put_down_to_instruction_issue(tmp_path)
     records = [record(1e-3, model=A100, **work), record(1e-3 / 1.7, **work)]
     found = explained(tmp_path, records, "device=A100,H100")
     assert (found.gap.hardware, found.gap.efficiency) == pytest.approx((1.716, 0.99), abs=0.01)
-    assert found.findings[0].title == "Instruction issue accounts for 1.72×"
+    assert found.findings[0].title == "Instruction issue accounts for the gain"
     assert "FP32 grew 3.44×, but is not the limit" in found.findings[0].inferred
 
 

@@ -3,7 +3,16 @@
 import math
 from collections.abc import Mapping
 
-from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, achieved, claimed, measured, own_shares
+from orchestrator.analysis.causes.finding import (
+    NEAR_CEILING,
+    Finding,
+    achieved,
+    claimed,
+    measured,
+    own_shares,
+    shares,
+    surveyed,
+)
 from orchestrator.analysis.causes.kernel import occupancy_text
 from orchestrator.analysis.shares import BOUND_SHARE, ceiling_kind, rate_text
 from orchestrator.analysis.sheets import percent, times
@@ -11,27 +20,29 @@ from orchestrator.records.schema import Record
 
 TRACKS = 1.1  # a program's speed-up follows a ceiling when their ratios agree this well
 ABOVE_CEILING = 1.1  # reads alone are a little quicker than the copy that sets the ceiling
+_TENSOR_REMEDY = "Only fewer products, a lower precision where it suffices, or a higher clock, will gain much."
 _REMEDIES = {
     "copy": "Only moving fewer bytes, or a card with more bandwidth, will gain much.",
     "l2": "Reuse more of the data in registers or shared memory.",
     "issue": "Only fewer instructions, or more SMs times clock, will gain much. More FP32 lanes will not.",
     "fp32": "Only fewer flops, or the tensor cores, will gain much.",
+    "sfu": "Only fewer square roots, divisions and sines, or more SMs times clock, will gain much.",
     "fp64": "Only fewer flops, the tensor cores, or FP32 where it suffices, will gain much.",
 }
 
 
 def bound_finding(record: Record) -> Finding | None:
-    shares, rates, vendor = own_shares(record), achieved(record), claimed(record)
-    if not shares:
+    taken, rates, vendor = own_shares(record), achieved(record), claimed(record)
+    if not taken:
         return None
-    name, share = next(iter(shares.items()))
+    name, share = next(iter(taken.items()))
     label, probed = ceiling_kind(name).label, name in measured(record)
     of_vendor = f" ({percent(100 * rates[name] / vendor[name])} of the vendor's)" if probed and name in vendor else ""
     facts = (
         f"It reaches {rate_text(name, rates[name])}: {percent(100 * share)} of the "
-        f"{'measured' if probed else 'vendor’s'} {label} ceiling{of_vendor}."
+        f"{'measured' if probed else 'claimed'} {label} ceiling{of_vendor}."
     )
-    if others := [f"{ceiling_kind(other).label} {percent(100 * each)}" for other, each in list(shares.items())[1:]]:
+    if others := [f"{ceiling_kind(other).label} {percent(100 * each)}" for other, each in list(taken.items())[1:]]:
         facts += f" Other units: {', '.join(others)}."
     facts += busy_text(record) + occupancy_text(record)
     if share > ABOVE_CEILING:
@@ -40,7 +51,7 @@ def bound_finding(record: Record) -> Finding | None:
         return Finding("bound", f"Above the {label} ceiling", facts, effect, step, 1.0)
     if share >= NEAR_CEILING:
         effect = f"While it does this much work, no tuning can gain more than {times(max(1 / share, 1.0))}."
-        return Finding("bound", f"Bound by {label}", facts, effect, _REMEDIES.get(name, "Ask less of that unit."), 1.0)
+        return Finding("bound", f"Bound by {label}", facts, effect, _REMEDIES.get(name, _TENSOR_REMEDY), 1.0)
     step = "Find which change moves it, with `explain --probe`."
     if share >= BOUND_SHARE:
         effect = "That unit is the nearest limit, but the kernel also waits on something else."
@@ -48,10 +59,25 @@ def bound_finding(record: Record) -> Finding | None:
     return Finding("bound", "No unit is the bound", facts, "The time goes on waiting, and not on work.", step, 1.0)
 
 
+def survey_finding(record: Record) -> Finding | None:
+    """For a run that measures the ceilings themselves: how they stand to the vendor's figures."""
+    if not (rates := surveyed(record)):
+        return None
+    reached = shares(rates, claimed(record))
+    facts = "; ".join(
+        f"{ceiling_kind(name).label} {rate_text(name, rate)}"
+        + (f" ({percent(100 * reached[name])} of the vendor's)" if name in reached else "")
+        for name, rate in rates.items()
+    )
+    effect = "Healthy cards reach 85 to 99% of the vendor's figures." if reached else "No vendor's figures are known."
+    step = "To hold it against others of its model, run suite=health nodes=each and `rackbench fleet`."
+    return Finding("ceilings", "What the card can do", f"{facts[0].upper()}{facts[1:]}.", effect, step, 1.0)
+
+
 def busy_text(record: Record) -> str:
     busy = record.telemetry.utilization if record.telemetry else {}
-    shares = [f"{unit} {percent(100 * share)}" for unit, share in busy.items() if share >= 0.01]
-    return f" The card's counters: {', '.join(shares)}." if shares else ""
+    parts = [f"{unit} {percent(100 * share)}" for unit, share in busy.items() if share >= 0.01]
+    return f" The card's counters: {', '.join(parts)}." if parts else ""
 
 
 def hardware_finding(ours: Record, theirs: Record, speedup: float, predicted: float, by: str) -> Finding:
@@ -59,17 +85,22 @@ def hardware_finding(ours: Record, theirs: Record, speedup: float, predicted: fl
     before, after, source = common_ceilings(ours, theirs, by)
     label = ceiling_kind(by).label
     facts = f"{source}, baseline → candidate: {_changes(before, after, first=by)}."
-    shares = [own_shares(each).get(by) for each in (ours, theirs)]
-    if shares[0] and shares[1]:
-        facts += f" The runs reach {percent(100 * shares[0])} and {percent(100 * shares[1])} of the {label} ceiling."
+    reached = [own_shares(each).get(by) for each in (ours, theirs)]
+    if reached[0] and reached[1]:
+        facts += f" The runs reach {percent(100 * reached[0])} and {percent(100 * reached[1])} of the {label} ceiling."
     if abs(math.log(predicted)) < 0.03:
         title = f"The cards are alike in {label}, which this work needs most"
         effect = f"The same work at the same efficiency runs {times(predicted)} as fast."
     else:
-        verb = "accounts for" if abs(math.log(speedup / predicted)) < math.log(TRACKS) else "predicts"
-        title = f"{label[0].upper()}{label[1:]} {verb} {times(predicted)}"
+        part = math.log(speedup) / math.log(predicted)
+        outcome = (
+            f"accounts for the {'gain' if speedup > 1 else 'loss'}"
+            if 0.5 < part < 1.25
+            else f"predicts {times(predicted)}"
+        )
+        title = f"{label[0].upper()}{label[1:]} {outcome}"
         effect = (
-            f"This work is nearest that ceiling, so it should run {times(predicted)} as fast; it runs {times(speedup)}."
+            f"This work is nearest that ceiling, so it could run {times(predicted)} as fast; it runs {times(speedup)}."
         )
     needed = achieved(theirs).keys() | achieved(ours).keys()
     for name in before:
@@ -79,7 +110,7 @@ def hardware_finding(ours: Record, theirs: Record, speedup: float, predicted: fl
                 " a falling share of that peak is no loss of efficiency."
             )
             break
-    step = _REMEDIES.get(by, "Ask less of that unit.")
+    step = _REMEDIES.get(by, _TENSOR_REMEDY)
     return Finding("hardware", title, facts, effect, step, max(predicted, 1 / predicted), "both")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.analysis.cards import vendor_ceilings
 from orchestrator.analysis.shares import stated_ceiling
+from orchestrator.analysis.sheets import metric_name
 from orchestrator.records.schema import Record
 
 NEAR_CEILING = 0.7  # above this share there is little for any cause to explain
@@ -27,14 +28,23 @@ def claimed(record: Record) -> dict[str, float]:
 
 def measured(record: Record) -> dict[str, float]:
     """The ceilings of the record's job, unless their probes may have taken turns with another process."""
-    return {} if record.gpu and record.gpu.other_processes else record.ceilings
+    return {} if record.gpu and record.gpu.other_processes else record.ceilings or surveyed(record)
+
+
+def surveyed(record: Record) -> dict[str, float]:
+    """The ceilings that a run measured as its own metrics."""
+    found = {}
+    for name, metric in record.metrics.items() if record.self_timed and not record.ceilings else ():
+        if (stated := stated_ceiling(name, metric.unit)) and stated[0] == metric_name(name):
+            found[stated[0]] = metric.value * stated[1]
+    return found if len(found) > 1 else {}
 
 
 def achieved(record: Record) -> dict[str, float]:
     """What the run asked of each unit per second, as far as that is known."""
     if record.executed and record.seconds:
         return {name: amount / record.seconds for name, amount in record.executed.items() if amount > 0}
-    for name, metric in list(record.metrics.items())[:1] if record.self_timed else ():
+    for name, metric in list(record.metrics.items())[:1] if record.self_timed and not surveyed(record) else ():
         if (stated := stated_ceiling(name, metric.unit)) and metric.value > 0:
             return {stated[0]: metric.value * stated[1]}
     return {}

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from orchestrator.analysis.briefs import main_launch
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
 from orchestrator.analysis.causes.machine import POSSIBLE
 from orchestrator.analysis.sheets import count, duration, number, percent, times
@@ -19,7 +20,7 @@ PROBE = "`explain --probe` tries it."
 
 def kernel_findings(record: Record) -> Iterator[Finding]:
     found = [_launch_latency(record), _architecture(record)]
-    launch, gpu = main_launch(record), record.gpu
+    launch, gpu = main_launch(record.launches), record.gpu
     if launch and gpu:
         share = top_share(record)
         headroom = max(1 / share, 1.0) if share else math.inf
@@ -30,19 +31,14 @@ def kernel_findings(record: Record) -> Iterator[Finding]:
     return (finding for finding in found if finding)
 
 
-def main_launch(record: Record) -> Launch | None:
-    """Launches are not timed one by one. The kernel that does the work is taken to be the one with most registers."""
-    return max(record.launches, key=lambda each: (each.registers, each.count * math.prod(each.grid)), default=None)
-
-
 def occupancy_text(record: Record) -> str:
-    launch = main_launch(record)
+    launch = main_launch(record.launches)
     if not (launch and record.gpu):
         return ""
+    among = f", the largest of {len(record.launches)} kernels," if len(record.launches) > 1 else ""
     limit = f", limited by {occupancy_limit(launch, record.gpu)}" if launch.occupancy < 1 else ""
-    return (
-        f" The kernel has {launch.registers} registers a thread; occupancy is {percent(100 * launch.occupancy)}{limit}."
-    )
+    occupancy = percent(100 * launch.occupancy)
+    return f" {launch.name}{among} has {launch.registers} registers; occupancy is {occupancy}{limit}."
 
 
 def occupancy_limit(launch: Launch, gpu: Gpu) -> str:

@@ -106,7 +106,7 @@ def _low_ceilings(record: Record) -> Finding | None:
     low = {name: rate for name, rate in measured(record).items() if 0 < rate < FAR_UNDER * vendor.get(name, 0)}
     if not low:
         return None
-    gain = gain_with(record, record.ceilings, record.ceilings | {name: vendor[name] for name in low})
+    gain = gain_with(record, measured(record), measured(record) | {name: vendor[name] for name in low})
     figures = "; ".join(
         f"{ceiling_kind(name).label} {rate_text(name, rate)}, {percent(100 * rate / vendor[name])} of the vendor's "
         f"{rate_text(name, vendor[name])}"
@@ -133,7 +133,7 @@ def _weak_fp64(record: Record) -> Finding | None:
     fp32, fp64 = measured(record).get("fp32"), measured(record).get("fp64")
     if not (fp32 and fp64) or fp32 < WEAK_FP64 * fp64:
         return None
-    gain = gain_with(record, record.ceilings, record.ceilings | {"fp64": fp32 / 2})
+    gain = gain_with(record, measured(record), measured(record) | {"fp64": fp32 / 2})
     if gain is not None and gain < NOTICEABLE:
         return None
     return Finding(

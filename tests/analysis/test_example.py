@@ -1,0 +1,96 @@
+"""The analysis on measured records: those that ship as the example, and 60 processes on an H100."""
+
+import importlib.util
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import ROOT, rackbench
+
+from orchestrator.analysis import probe
+from orchestrator.analysis.explain import explain
+from orchestrator.analysis.probe_sheets import conclusions
+from orchestrator.analysis.results import EXAMPLE, load
+
+HEALTHY = {
+    "workload.poses": "65536",
+    "workload.block": "128",
+    "compiler.max_registers": "null",
+    "compiler.arch": "null",
+    "shared_card": "false",
+}
+
+
+def explained(*words):
+    return explain(load(words, EXAMPLE))
+
+
+def planted(**changes):
+    return explained("sweep=h100-planted", *(f"{key}={value}" for key, value in (HEALTHY | changes).items()))
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("workload.poses", "2048", "few_blocks"),
+        ("compiler.max_registers", "24", "spills"),
+        ("workload.block", "8", "tiny_block"),
+        ("shared_card", "true", "other_process"),
+        ("compiler.arch", "compute_80", "architecture"),
+    ],
+)
+def test_each_planted_cause_is_found(key, value, cause):
+    [alone] = planted(**{key: value}).explanations
+    assert cause in [finding.cause for finding in alone.findings]
+    [against] = planted(**{key: f"{HEALTHY[key]},{value}"}).explanations
+    assert against.findings[0].cause == cause and against.findings[0].side.endswith(value)
+
+
+def test_the_healthy_run_is_bound_by_issue_with_an_input_that_is_a_little_small():
+    [healthy] = planted().explanations
+    assert [finding.title for finding in healthy.findings] == [
+        "Too few blocks to fill the card",
+        "Bound by instruction issue",
+    ]
+
+
+def test_the_probe_of_minibude_finds_that_a_register_cap_does_not_help():
+    lines = conclusions(probe.outcomes(probe.subjects(planted()), load(["sweep=h100-probe"], EXAMPLE)))
+    assert lines[0].startswith("Input: workload.poses=1048576 gives 1.17×")
+    assert lines[2].startswith("Registers and build: no gain")
+    assert lines[-1] == "Use workload.ppwi=4 for this input."
+
+
+def test_a_kernel_that_only_stands_by_is_not_taken_for_the_one_that_works():
+    [found] = explained("sweep=h100", "workload=ft_sgemm", "variant=peak").explanations
+    assert "sgemm_tensor" in str(found.findings) and "sgemm_tiled" not in str(found.findings)
+
+
+def test_no_measured_result_passes_its_ceiling():
+    assert 50 < load(runs=EXAMPLE).rows["ceiling_percent"].max() <= 100
+
+
+def test_the_example_names_no_machine_folder_or_card():
+    text = "".join(path.read_text() for path in EXAMPLE.rglob("*.json*"))
+    assert "H100" in text and not re.search(r'"/|GPU-[0-9a-f]{8}|serial\b', text)
+
+
+@pytest.mark.parametrize("command", ["results", "compare", "explain", "fleet --all"])
+def test_every_command_works_on_the_example_with_no_sweep_of_ones_own(tmp_path, command):
+    assert json.loads(rackbench(*command.split(), "--example", "--format", "json", cwd=tmp_path).stdout)
+    lines = rackbench(*command.split(), "--example", cwd=tmp_path, env={"COLUMNS": "100"}).stdout.splitlines()
+    assert 40 < max(map(len, lines)) <= 100
+
+
+def test_resampled_processes_are_judged_rightly():
+    spec = importlib.util.spec_from_file_location("analysis_noise", ROOT / "benchmarks" / "analysis_noise.py")
+    script = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(script)
+    cases = pd.read_json(Path(__file__).with_name("h100_processes.jsonl"), lines=True).groupby("case")
+    assert list(cases.size()) == [60, 60]
+    for _, runs in cases:
+        for repeats in (1, 5):
+            assert script.verdict_shares(runs, repeats, 1.0, 2000)[["faster", "slower"]].sum() <= 0.02
+        assert script.verdict_shares(runs, 5, 1.03, 2000)["slower"] >= 0.95
