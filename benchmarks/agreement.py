@@ -18,7 +18,7 @@ from orchestrator.records.store import find_sweep
 from workloads.contract import Context
 from workloads.loading import load
 
-DEFAULT = ["workload=minibude", "variant=base,peak", "workload.poses=8192,65536"]
+DEFAULT = ["workload=minibude", "variant=peak", "workload.poses=10240,65536"]
 PROFILED_RUNS = 5
 
 

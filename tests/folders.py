@@ -5,11 +5,13 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
+import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from support import RACKBENCH, rackbench
+from support import RACKBENCH, ROOT, rackbench
 
 from orchestrator.records.store import find_sweep
 
@@ -81,6 +83,17 @@ class Folder:
                    WHERE key = 'rackbench.record' AND lifecycle_stage = 'active' ORDER BY value"""
         with closing(sqlite3.connect(self.path / store, timeout=30)) as database:
             return database.execute(query).fetchall()
+
+
+@contextmanager
+def running_cluster(*options):
+    with tempfile.TemporaryDirectory(dir="/tmp") as root:  # short, for its sockets
+        command = [sys.executable, ROOT / "slurm" / "cluster"]
+        subprocess.run([*command, "up", "--dir", f"{root}/c", *options], check=True, stdout=subprocess.DEVNULL)
+        try:
+            yield {"SLURM_CONF": f"{root}/c/slurm.conf"}
+        finally:
+            subprocess.run([*command, "down", "--dir", f"{root}/c"], check=True)
 
 
 def until(condition, timeout_s=90):

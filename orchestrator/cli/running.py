@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -143,7 +143,9 @@ def say_troubles(folder: SweepFolder, plan: Plan) -> bool:
             say(f"  and {len(points) - LABELS_SHOWN:,} more: `rackbench status` lists them")
         for line in printed.get((status, message), "").strip().splitlines()[-OUTPUT_LINES_SHOWN:]:
             say(f"    | {''.join(filter(str.isprintable, line))[:200]}")
-    alarms = Counter(
+    for note in dict.fromkeys(r.message for r in outcomes.values() if r.status in ("ok", "skipped") and r.message):
+        say(f"note: {note}")
+    alarms = dict.fromkeys(
         f"HARDWARE ALARM on {record.origin.node}, {record.gpu.uuid if record.gpu else record.device}: {alarm}"
         for record in outcomes.values()
         for alarm in record.alarms

@@ -107,7 +107,7 @@ class Composer:
 def _refuse_misread_numbers(path: Path, name: str) -> None:
     """YAML reads 1:30:00 as 5400, and 010 as 8."""
     for token in yaml.scan(path.read_text(encoding="utf-8")):
-        if isinstance(token, yaml.ScalarToken) and token.plain and _MISREAD.fullmatch(token.value):
+        if isinstance(token, yaml.ScalarToken) and token.plain and token.start_mark and _MISREAD.fullmatch(token.value):
             raise UserError(
                 f"{name}, line {token.start_mark.line + 1}: YAML reads {token.value} as the number "
                 f"{yaml.safe_load(token.value)}; write a plain number, or put text in quotes"

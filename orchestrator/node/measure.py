@@ -75,7 +75,7 @@ def _cpu_case(case: Case, options: MeasureOptions) -> Measured:
 
 def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
     from workloads.gpu.kernel import launches_of
-    from workloads.gpu.stopwatch import stopwatch
+    from workloads.gpu.stopwatch import rest_after, stopwatch
 
     watch = stopwatch()
     launches = msgspec.convert(launches_of(case.run), list[Launch], from_attributes=True)
@@ -85,12 +85,13 @@ def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
     def sample() -> float:
         seconds = watch.sample(lambda: queueing_s.append(_wall_seconds(case.run)))
         held.append(watch.held)
+        rest_after(seconds)
         return seconds
 
     with Watcher(card) as watcher:
         warm_at = time.perf_counter() + WARM_UP_S
         while time.perf_counter() < warm_at:
-            watch.sample(case.run)
+            rest_after(watch.sample(case.run))
         samples = sample_until_known(sample, options)
         seconds = statistics.median(samples.seconds)
         start, end = samples.windows[0][0], samples.windows[-1][1]
@@ -112,5 +113,5 @@ def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
     )
     telemetry = watcher.summary(start, end)
     if sustained is None:  # the card idles between samples, and NVML's power lags behind
-        telemetry = replace(telemetry, power_w=None)
+        telemetry = replace(telemetry, power_w=None, utilization={})
     return Measured(_validate(case), timing, _rates(case, timing), launches, telemetry, watcher.other_processes)

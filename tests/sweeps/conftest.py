@@ -1,22 +1,7 @@
 import os
-import subprocess
-import sys
-import tempfile
-from contextlib import contextmanager
 
 import pytest
-from support import ROOT
-
-
-@contextmanager
-def running_cluster(*options):
-    with tempfile.TemporaryDirectory(dir="/tmp") as root:  # short, for its sockets
-        command = [sys.executable, ROOT / "slurm" / "cluster"]
-        subprocess.run([*command, "up", "--dir", f"{root}/c", *options], check=True, stdout=subprocess.DEVNULL)
-        try:
-            yield {"SLURM_CONF": f"{root}/c/slurm.conf"}
-        finally:
-            subprocess.run([*command, "down", "--dir", f"{root}/c"], check=True)
+from folders import running_cluster
 
 
 @pytest.fixture(scope="module", params=["no accounting", "accounting"])

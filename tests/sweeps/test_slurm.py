@@ -6,12 +6,13 @@ import sys
 import time
 
 import pytest
-from folders import until
+from folders import running_cluster, until
 
 from orchestrator.records.jobs import jobs_of
 
 pytestmark = pytest.mark.slurm
 ONE_POINT_A_JOB = ("workload.estimate_s=1000",)
+PAUSING = ("workload.n=range(12)", "workload.sleep_s=0.4")
 
 
 def occupy(site, node):
@@ -98,9 +99,6 @@ def test_scancel_stops_the_job_at_once_and_keeps_finished_points(site):
     assert len(site.outcomes()) >= 2
 
 
-PAUSING = ("workload.n=range(12)", "workload.sleep_s=0.4")
-
-
 def test_a_killed_submitter_loses_nothing(site):
     submitter = site.spawn("run", "workload=toy", "device=cpu", "partition=a100", *PAUSING)
     until(site.starts)
@@ -118,6 +116,21 @@ def test_a_requeue_costs_at_most_the_point_in_flight(site):
     assert [record.status for record in site.sweep.records()] == ["ok"] * 12
     assert len(site.starts()) <= 13
     assert len({pid for _, pid, _ in site.starts()}) == 2
+
+
+@pytest.mark.parametrize("mode", ["CANCEL", "REQUEUE"])
+def test_preemption_costs_at_most_the_point_in_flight(here, mode):
+    urgent = "PartitionName=urgent Nodes=a100-[1-2] PriorityTier=10"
+    lines = "PreemptType=preempt/partition_prio", f"PreemptMode={mode}", urgent
+    with running_cluster(*(f"--set={line}" for line in lines)) as env:
+        here.env.update(env)
+        submitter = here.spawn("run", "workload=toy", "device=cpu", "tracking=none", "partition=a100", *PAUSING)
+        until(lambda: len(here.starts()) >= 3)
+        here.slurm("sbatch", "-purgent", "-N2", "--exclusive", "-o/dev/null", "--wrap=sleep 2")
+        assert submitter.wait(180) == 0, submitter.communicate()
+    assert [record.status for record in here.sweep.records()] == ["ok"] * 12
+    assert len(here.starts()) <= 13
+    assert len({pid for _, pid, _ in here.starts()}) == 2
 
 
 def test_a_one_minute_limit_is_used_and_the_rest_runs_unattended(site):

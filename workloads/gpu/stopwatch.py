@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import time
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -59,6 +60,12 @@ class Stopwatch:
     def _seconds(self) -> float:
         self._stop.synchronize()
         return float(self._elapsed_ms(self._start, self._stop)) / 1e3
+
+
+def rest_after(seconds: float) -> None:
+    """Let the card idle after a sample of this length. Kept busy, its clock control hunts by a few percent every tenth
+    of a second under tensor-core loads, and the samples follow it."""
+    time.sleep(min(max(5 * seconds, 0.002), 0.03))
 
 
 def stopwatch() -> Stopwatch:

@@ -1,0 +1,86 @@
+"""The steps of a GPU measurement, on a stand-in for the card."""
+
+import time
+
+import pytest
+
+from orchestrator.node import measure as measuring
+from orchestrator.records.schema import MeasureOptions, Telemetry
+from workloads.contract import Case, Check, Rate
+from workloads.gpu import compiler, kernel, stopwatch
+
+
+class Card:
+    """It is the stopwatch and the watcher too. A run takes 1 ms alone and 1.2 ms back to back, at 500 W."""
+
+    held = True
+    other_processes = 0
+
+    def __init__(self):
+        self.steps, self.sampled_at = [], []
+
+    def sample(self, run):
+        run()
+        self.sampled_at.append(time.perf_counter())
+        return 1e-3
+
+    def back_to_back(self, run, runs):
+        self.steps.append(f"{runs} back to back")
+        return 1.2e-3
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.steps.append("unwatched")
+
+    def mean_power_w(self, start, end):
+        return 500.0
+
+    def throttled(self, start, end):
+        return False
+
+    def summary(self, start, end):
+        return Telemetry(power_w=500.0)
+
+
+@pytest.fixture
+def card(monkeypatch):
+    card = Card()
+    monkeypatch.setattr(stopwatch, "stopwatch", lambda: card)
+    monkeypatch.setattr(kernel, "launches_of", lambda run: [])
+    monkeypatch.setattr(measuring, "Watcher", lambda _: card)
+    return card
+
+
+def case_on(card, queueing_s=0.0):
+    def check():
+        card.steps.append("check")
+        return Check(0, 0, "")
+
+    def run():
+        if queueing_s:
+            time.sleep(queueing_s)
+
+    return Case(run, lambda: card.steps.append("reset"), check, [Rate("gflops", "GFLOP/s", 2.0)])
+
+
+def test_samples_rest_then_a_loop_gives_energy_then_the_output_is_checked(card):
+    measured = measuring.measure(case_on(card), MeasureOptions(), card)
+    assert card.steps == ["1000 back to back", "unwatched", "reset", "check"]
+    assert min(b - a for a, b in zip(card.sampled_at, card.sampled_at[1:], strict=False)) >= 5e-3
+    assert measured.metrics["gflops"].value == pytest.approx(2000)
+    assert (measured.timing.sustained_seconds, measured.timing.joules) == (1.2e-3, pytest.approx(0.6))
+
+
+def test_a_loop_that_would_measure_python_gives_no_energy_or_power(card):
+    measured = measuring.measure(case_on(card, queueing_s=2e-3), MeasureOptions(), card)
+    assert (measured.timing.sustained_seconds, measured.timing.joules, measured.telemetry.power_w) == (None,) * 3
+
+
+def test_the_kernel_cache_is_where_the_user_says_or_else_somewhere_writable(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "cache"))
+    assert compiler.Compiler("sm_80").build(stopwatch.SOURCE).path.parent == tmp_path / "cache"
+    monkeypatch.delenv("CUPY_CACHE_DIR")
+    monkeypatch.setenv("HOME", "/proc/nobody")
+    assert compiler.Compiler("sm_90").build(stopwatch.SOURCE).path.read_bytes().startswith(b"\x7fELF")
