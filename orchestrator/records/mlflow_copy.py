@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from filelock import FileLock
@@ -24,6 +25,9 @@ from orchestrator.records.mlflow_store import Store
 from orchestrator.records.schema import Record
 from orchestrator.records.store import RecordTail, SweepFolder
 
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
 REPORT = "report.html"
 REPORT_TAG = "rackbench.report"  # on the run that holds the report: which outcomes it shows
 END_STATUS = {"ok": "FINISHED", "skipped": "KILLED", "invalid": "FAILED", "failed": "FAILED"}
@@ -32,9 +36,16 @@ END_STATUS = {"ok": "FINISHED", "skipped": "KILLED", "invalid": "FAILED", "faile
 @dataclass
 class _Copy:
     run_id: str
+    artifact_uri: str
     whole: bool
-    deleted: bool = False  # by a user, so it stays deleted
-    report: str | None = None
+    deleted: bool  # by a user, so it stays deleted
+    report: str | None
+
+    @classmethod
+    def of(cls, run: "Run") -> "_Copy":
+        deleted = run.info.lifecycle_stage != "active"
+        whole = deleted or run.info.status != "RUNNING"
+        return cls(run.info.run_id, run.info.artifact_uri, whole, deleted, run.data.tags.get(REPORT_TAG))
 
 
 class Copier:
@@ -93,16 +104,9 @@ class Copier:
         stamp.write_text(self._token)
         self._copies = {}
         runs = self._store.runs([self._experiment], f"tags.sweep = '{self._plan.sweep}'", deleted_too=True)
-        for run in sorted(
-            runs, key=lambda r: (r.info.lifecycle_stage != "active", r.info.status == "RUNNING", r.info.run_id)
-        ):
-            deleted = run.info.lifecycle_stage != "active"
-            copy = _Copy(
-                run.info.run_id, deleted or run.info.status != "RUNNING", deleted, run.data.tags.get(REPORT_TAG)
-            )
-            if RECORD_TAG not in run.data.tags:
-                continue
-            if self._copies.setdefault(run.data.tags[RECORD_TAG], copy) is not copy and not deleted:
+        found = [(run.data.tags[RECORD_TAG], _Copy.of(run)) for run in runs if RECORD_TAG in run.data.tags]
+        for record_id, copy in sorted(found, key=lambda pair: (pair[1].deleted, not pair[1].whole, pair[1].run_id)):
+            if self._copies.setdefault(record_id, copy) is not copy and not copy.deleted:
                 self._client.delete_run(copy.run_id)  # two copies of the sweep's folder were synced at once
 
     def _holder(self) -> _Copy | None:
@@ -111,6 +115,7 @@ class Copier:
 
     def _copy(self, record: Record) -> None:
         from mlflow.entities import Metric, Param, RunTag
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         started_ms, finished_ms = round(record.started_at * 1e3), round(record.finished_at * 1e3)
         holder = next((c for c in self._copies.values() if c.report is not None and not c.deleted), None)
@@ -120,7 +125,7 @@ class Copier:
                 tags[REPORT_TAG] = "none"
             name = mlflow_runs.run_name(record, self._labels)
             run = self._client.create_run(self._experiment, started_ms, tags, name)
-            self._copies[record.id] = _Copy(run.info.run_id, whole=False, report=tags.get(REPORT_TAG))
+            self._copies[record.id] = _Copy.of(run)
         copy = self._copies[record.id]
         link = f"#/experiments/{self._experiment}/runs/{(holder or copy).run_id}/artifacts/{REPORT}"
         self._client.log_batch(
@@ -134,7 +139,7 @@ class Copier:
             Path(scratch, "plan.json").write_bytes(self._summary)
             if record.origin.system and (system := self._folder.system_path(record.origin.system)).exists():
                 Path(scratch, "system.json").write_bytes(system.read_bytes())
-            self._client.log_artifacts(copy.run_id, scratch)
+            get_artifact_repository(copy.artifact_uri, self._store.uri).log_artifacts(scratch)
         self._client.set_terminated(copy.run_id, END_STATUS[record.status], finished_ms)
         copy.whole = True
 

@@ -1,6 +1,7 @@
 """What a record looks like as an MLflow run. The names are the columns of `results`."""
 
 import json
+import math
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from orchestrator.records.schema import Record
 RECORD_TAG = "rackbench.record"
 ORDER_TAG = "rackbench.order"
 LONGEST_VALUE = 5000  # MLflow refuses a parameter of more than 6,000 characters
-MOST_SAMPLES = 200  # as a series; the record has them all
+MOST_SAMPLES = 40  # evenly spaced, as a series; each costs MLflow a row, and the record has them all
 SERIES = ("sm_mhz", "memory_mhz", "power_w", "temperature_c")
 COLOURS = {"A100": "#009e73", "H100": "#0072b2", "H200": "#d55e00", "V100": "#cc79a7", "CPU": "#888888"}
 OTHER_COLOURS = ("#e69f00", "#56b4e9", "#6b4c9a", "#8c564b", "#7a9a01", "#c0362c")
@@ -92,7 +93,8 @@ def metrics_of(record: Record) -> Iterator[tuple[str, float, int]]:
         if timing:
             values |= {"samples": len(timing.samples_s), "sustained_seconds": timing.sustained_seconds}
             values["joules"] = timing.joules
-            yield from (("series/seconds", s, step) for step, s in enumerate(timing.samples_s[:MOST_SAMPLES]))
+            steps = list(enumerate(timing.samples_s))
+            yield from (("series/seconds", s, step) for step, s in steps[:: math.ceil(len(steps) / MOST_SAMPLES) or 1])
     if telemetry:
         for name in SERIES:
             values[name] = getattr(telemetry, name)

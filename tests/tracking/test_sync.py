@@ -41,7 +41,7 @@ def test_a_run_holds_its_point_and_a_wrong_answer_has_no_rate(here):
     assert not {"seconds", "ops"} & wrong.data.metrics.keys()
     assert "toy 3 broke" in raised.data.tags["message"]
     series = client.get_metric_history(ok.info.run_id, "series/seconds")
-    assert [m.value for m in sorted(series, key=lambda m: m.step)] == record.timing.samples_s[: len(series)] != []
+    assert [m.value for m in series] == [record.timing.samples_s[m.step] for m in series] != []
     artifacts = Path(ok.info.artifact_uri)
     assert artifacts.is_relative_to(here.path / "mlflow-artifacts")
     assert json.loads((artifacts / "record.json").read_text())["id"] == record.id

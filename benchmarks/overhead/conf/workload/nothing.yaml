@@ -1,0 +1,4 @@
+_target_: nothing.py:Nothing
+name: nothing
+n: 0
+estimate_s: 0.01
