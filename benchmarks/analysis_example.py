@@ -1,6 +1,6 @@
 """Measure and store the example records.
 
-python benchmarks/analysis_example.py measure FOLDER h100      # on a machine with that card; the same for h200
+python benchmarks/analysis_example.py measure FOLDER h100      # on a machine with that card; or h200, a100 ...
 python benchmarks/analysis_example.py plant FOLDER             # plant each cause, then run `explain --probe`
 python benchmarks/analysis_example.py store NAME SWEEP...      # replace the example sweep NAME
 """

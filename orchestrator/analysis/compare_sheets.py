@@ -109,6 +109,8 @@ def _sheet(title: str, caption: str, pairs: pd.DataFrame, axis: str, mean: Any, 
         pairs = zip(shown[name], shown["unit"], strict=True)
         return [duration(value) if unit == "s" else f"{number(value)} {unit}" for value, unit in pairs]
 
+    if axis == "variant" or "." in axis:  # one card on both sides, so its ceilings predict nothing
+        shown = shown.assign(predicted=None, predicted_from=None)
     predicted = [
         times(ratio) and f"{times(ratio)} {by}{'*' if source == 'vendor' else ''}"
         for ratio, by, source in shown[["predicted", "predicted_by", "predicted_from"]].to_numpy()

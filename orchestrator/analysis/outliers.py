@@ -104,7 +104,7 @@ def slow_gpus(tests: pd.DataFrame) -> set[Gpu]:
             views.append(means.assign(score=centred / spread))
     gpus = len(tests.drop_duplicates(GPU))
     budget = min(FALSE_ALARMS, MOST_FALSE_SHARE * gpus)
-    shares = [(1 - BROADEST_SHARE) / (len(views) - 1) for _ in views[:-1]] + [BROADEST_SHARE]
+    shares = [(1 - BROADEST_SHARE) / (len(views) - 1) for _ in views[:-1]] + [BROADEST_SHARE if views[1:] else 1.0]
     slow = [
         view[(view["score"] > -ndtri(budget * share / len(view))) & (view["gain"] < -LEAST_LOSS)]
         for view, share in zip(views, shares, strict=True)

@@ -152,7 +152,7 @@ def _spare(name: str, lines: pd.DataFrame, keys: Sequence[str]) -> int:
         others = [key for place, key in enumerate(keys) if place < keys.index(name) or "workload." not in key]
     else:
         return 0
-    return 2 if others and len(lines.drop_duplicates(others)) == len(lines.drop_duplicates(list(keys))) else 0
+    return 4 if others and len(lines.drop_duplicates(others)) == len(lines.drop_duplicates(list(keys))) else 0
 
 
 def _figures(
@@ -172,7 +172,8 @@ def _figures(
     units = [vocabulary.metrics[name].unit for name in metrics]
     for place, (name, unit) in enumerate(zip(metrics, units, strict=True)):
         title = unit if unit and not self_timed and units.count(unit) == 1 else f"{metric_name(name)} {unit}".strip()
-        columns.append(figure(title, groups[name].median(), number, 0 if place == 0 else 1 if self_timed else 7))
+        spare = (0 if self_timed else 1) if place == 0 else (2 if self_timed else 7)
+        columns.append(figure(title, groups[name].median(), number, spare))
     if runs.max() > 1:
         spread = (50 * (speed.max() - speed.min()) / speed.median()).where(runs > 1)
         columns.append(figure("runs", runs, str, 4))
@@ -181,7 +182,7 @@ def _figures(
     return [
         *columns,
         Column("card", ["shared" if each else "" for each in shared]),
-        Column("of ceiling", [percent(share) and f"{percent(share):>4} {name}" for share, name in nearest], spare=1),
+        Column("of ceiling", [percent(share) and f"{percent(share):>4} {name}" for share, name in nearest], spare=2),
         figure("of vendor's", groups["vendor_percent"].median(), percent, 5),
         Column("bound", [cell(bound) for bound in groups["bound"].first()], spare=6),
         figure("W", groups["power_w"].mean(), lambda watts: "" if pd.isna(watts) else f"{watts:.0f}", 8),

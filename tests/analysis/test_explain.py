@@ -62,6 +62,12 @@ def test_a_planted_cause_comes_first_alone_and_against_a_healthy_run(tmp_path, c
     assert (first.cause, first.side) == (cause, "bad") and first.measured and first.inferred and first.next_step
 
 
+def test_a_run_of_the_ceilings_is_held_against_the_vendors_figures(tmp_path):
+    metrics = {"copy_gbytes_per_s": Metric(value=3000, unit="GB/s"), "fp64_gflops": Metric(value=9000, unit="GFLOP/s")}
+    found = explained(tmp_path, [program(metrics, ceilings={})])
+    assert causes(found) == ["low_ceiling", "ceilings"] and "FP64 9.00 TFLOP/s, 26%" in found.findings[0].measured
+
+
 def test_a_healthy_run_has_only_its_bound(tmp_path):
     [finding] = explained(tmp_path, [record()]).findings
     assert finding.title == "Bound by memory bandwidth" and "90%" in finding.measured
@@ -135,6 +141,19 @@ def test_a_falling_share_of_fp32_peak_is_put_down_to_instruction_issue(tmp_path)
     assert (found.gap.hardware, found.gap.efficiency) == pytest.approx((1.716, 0.99), abs=0.01)
     assert found.findings[0].title == "Instruction issue accounts for the gain"
     assert "FP32 grew 3.44×, but is not the limit" in found.findings[0].inferred
+
+
+@pytest.mark.parametrize(
+    ("executed", "h200_ms", "verdict", "title"),
+    [
+        ({"copy": 2.7e9}, 0.8, "faster", "Memory bandwidth accounts for the gain"),
+        ({"issue": 24e9}, 1.0, "same", "The cards are alike in instruction issue, which this work needs most"),
+    ],
+)
+def test_an_h200_gains_only_where_bandwidth_is_the_bound(tmp_path, executed, h200_ms, verdict, title):
+    records = [record(1e-3, executed=executed), record(h200_ms * 1e-3, model="NVIDIA H200", executed=executed)]
+    found = explained(tmp_path, records, "device=H100,H200")
+    assert (found.gap.verdict, found.findings[0].title) == (verdict, title)
 
 
 def test_less_work_is_told_from_more_efficiency(tmp_path):
