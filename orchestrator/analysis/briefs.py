@@ -20,7 +20,7 @@ from orchestrator.records.schema import (
     Stored,
     Validation,
 )
-from orchestrator.records.store import SweepFolder, decode_lines
+from orchestrator.records.store import SweepFolder, decode_lines, read_stored
 
 
 class BriefPoint(Stored, frozen=True, kw_only=True):
@@ -126,7 +126,7 @@ def read_records(folder: SweepFolder, ids: Container[str]) -> Iterator[Record]:
     """Some whole records, without the cost of decoding the others."""
     identify, decode = msgspec.json.Decoder(_Identified).decode, msgspec.json.Decoder(Record).decode
     for path in folder.record_files():
-        for line in path.read_bytes().split(b"\n"):
+        for line in read_stored(path).split(b"\n"):
             try:
                 wanted = identify(line).id in ids
             except (msgspec.DecodeError, UnicodeDecodeError):
@@ -139,7 +139,7 @@ def read_records(folder: SweepFolder, ids: Container[str]) -> Iterator[Record]:
 
 def read_plan(folder: SweepFolder) -> BriefPlan:
     try:
-        plan = msgspec.json.decode(folder.plan_path.read_bytes(), type=BriefPlan)
+        plan = msgspec.json.decode(read_stored(folder.plan_path), type=BriefPlan)
         if plan.format <= FORMAT:
             return plan
     except msgspec.DecodeError:

@@ -27,11 +27,12 @@ def typed(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
         for part in re.findall(r"\w+", path.partition("[")[0]):
             value = value[part]
         reason = re.sub(r", got \w+$", "", message.replace("`", "")).replace(" | ", " or ")
-        raise UserError(f"{prefix}{path} is {value!r}: {reason[0].lower()}{reason[1:]}") from None
+        quoted = "; write it without quotes" if isinstance(value, str) and re.fullmatch(r"[\d.]+", value) else ""
+        raise UserError(f"{prefix}{path} is {value!r}: {reason[0].lower()}{reason[1:]}{quoted}") from None
 
 
 def _checked(value: Any, kind: info.Type, key: str) -> Any:
-    """What msgspec would let pass or explain badly: unknown keys, misspelt choices, and a name that is all digits."""
+    """What msgspec would let pass or explain badly: unknown keys, misspelt choices, a name of digits, 1e6."""
     options = kind.types if isinstance(kind, info.UnionType) else (kind,)
     others = [option for option in options if not isinstance(option, info.NoneType)]
     if value is None or len(others) != 1:
@@ -39,6 +40,8 @@ def _checked(value: Any, kind: info.Type, key: str) -> Any:
     match others[0]:
         case info.StrType() if type(value) is int:
             return str(value)
+        case info.IntType() if type(value) is float and value.is_integer():  # 1e6
+            return int(value)
         case info.LiteralType(values=choices) if value not in choices:
             raise UserError(f'{key} cannot be "{value}"; {nearest(str(value), map(str, choices))}')
         case info.DictType(value_type=inner) if isinstance(value, dict):

@@ -12,8 +12,9 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from orchestrator.errors import UserError
 from orchestrator.records.schema import Outcome, Point, Record, Stored
-from orchestrator.records.store import SweepFolder, write_whole
+from orchestrator.records.store import SweepFolder, read_stored, write_whole
 
 STARTED_AT = "RACKBENCH_JOB_STARTED_AT"  # set by a batch script's first line, since set-up lines use time too
 T = TypeVar("T")
@@ -70,12 +71,14 @@ class JobFiles:
 
     def _read(self, suffix: str, kind: type[T]) -> T | None:
         try:
-            return msgspec.json.decode(self._path(suffix).read_bytes(), type=kind)
+            return msgspec.json.decode(read_stored(self._path(suffix)), type=kind)
         except (FileNotFoundError, msgspec.DecodeError):  # activity is not flushed, so a crash can leave it empty
             return None
 
     def job(self) -> Job:
-        return msgspec.json.decode(self._path("job").read_bytes(), type=Job)
+        if job := self._read("job", Job):
+            return job
+        raise UserError(f"{self._path('job')} is missing or damaged")
 
     def activity(self) -> Activity | None:
         return self._read("activity", Activity)

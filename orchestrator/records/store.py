@@ -10,6 +10,7 @@ import functools
 import logging
 import os
 import uuid
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -47,7 +48,7 @@ class SweepFolder:
         write_whole(self.plan_path, msgspec.json.encode(plan))
 
     def plan(self) -> Plan:
-        content = self.plan_path.read_bytes()
+        content = read_stored(self.plan_path)
         try:
             _refuse_newer(msgspec.json.decode(content, type=_Versioned).format, self.plan_path)
             return msgspec.json.decode(content, type=Plan)
@@ -84,7 +85,7 @@ class SweepFolder:
         write_whole(self.system_path(name), msgspec.json.format(msgspec.json.encode(snapshot), indent=1))
 
     def system(self, name: str) -> dict[str, Any]:
-        return msgspec.json.decode(self.system_path(name).read_bytes(), type=dict[str, Any])
+        return msgspec.json.decode(read_stored(self.system_path(name)), type=dict[str, Any])
 
 
 class RecordTail:
@@ -132,6 +133,10 @@ def find_sweep(name: str | None, root: Path = RUNS) -> SweepFolder:
     return known[name]
 
 
+def read_stored(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(BOM_UTF8)
+
+
 def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Write a file so that a reader finds all of it or none; if `durable`, even after the machine crashes."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -163,7 +168,7 @@ def append_lines(path: Path, items: Iterable[Any]) -> None:
 def decode_lines(content: bytes, kind: type[T], path: Path) -> Iterator[T]:
     """The whole lines of a file. An unfinished last line is still being written, or was cut short."""
     decoder = msgspec.json.Decoder(kind)
-    lines = content.split(b"\n")
+    lines = content.removeprefix(BOM_UTF8).split(b"\n")
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

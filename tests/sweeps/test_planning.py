@@ -111,6 +111,10 @@ def test_any_word_gives_points_or_a_user_error(here, prefix, key, value):
         assert points(here, "workload=toy", f"{prefix}{key}={value}")
 
 
+def test_a_count_may_have_an_exponent(here):
+    assert repr(points(here, "workload=toy", "workload.n=1e6")[0].params["n"]) == "1000000"
+
+
 def test_paths_work_as_people_type_them(here):
     found = points(here, "workload=toy", "workload.note=~/décks/bm1,/data/run (2)/x[1],it's")
     assert [point.params["note"] for point in found] == ["~/décks/bm1", "/data/run (2)/x[1]", "it's"]
