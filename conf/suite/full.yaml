@@ -4,3 +4,5 @@
 version: 1
 sweeps:
   - workload=minibude,ft_sgemm,zgemm,stencil variant=base,peak size=large repeats=3 measure.sustain_s=4
+# The medians of `base` in one process on an NVIDIA H100 80GB HBM3.
+reference_seconds: {minibude: 0.5726, ft_sgemm: 0.02615, zgemm: 0.005724, stencil: 0.1443}

@@ -17,6 +17,7 @@ LONGEST_VALUE = 5000  # MLflow refuses a parameter of more than 6,000 characters
 MOST_SAMPLES = 40  # evenly spaced, as a series; each costs MLflow a row, and the record has them all
 SERIES = ("sm_mhz", "memory_mhz", "power_w", "temperature_c")
 COLOURS = {"A100": "#009e73", "H100": "#0072b2", "H200": "#d55e00", "V100": "#cc79a7", "CPU": "#888888"}
+SHADES = {"base": (0, 0.0), "peak": (0, 0.55), "vendor": (255, 0.6)}  # the grey to mix in, and its share
 OTHER_COLOURS = ("#e69f00", "#56b4e9", "#6b4c9a", "#8c564b", "#7a9a01", "#c0362c")
 
 
@@ -78,7 +79,7 @@ def tags_of(record: Record, plan: Plan) -> dict[str, str]:
         "problem": problem,
         # Sorting by this puts like results side by side, and n=64 before n=128.
         ORDER_TAG: re.sub(r"\d+", lambda digits: digits[0].zfill(12), f"{case} {record.device} {point.repeat}"),
-        "mlflow.runColor": _colour(record.device),
+        "mlflow.runColor": _colour(record.device, point.variant),
     }
     return _texts(values)
 
@@ -103,10 +104,12 @@ def metrics_of(record: Record) -> Iterator[tuple[str, float, int]]:
     yield from ((key_of(name), float(value), 0) for name, value in values.items() if isinstance(value, int | float))
 
 
-def _colour(device: str) -> str:
-    """The same for every run of a model, in every experiment."""
+def _colour(device: str, variant: str) -> str:
+    """A hue for each model and a shade for each variant, the same in every experiment."""
     known = (colour for family, colour in COLOURS.items() if re.search(rf"\b{family}\b", device))
-    return next(known, OTHER_COLOURS[zlib.crc32(device.encode()) % len(OTHER_COLOURS)])
+    hue = next(known, OTHER_COLOURS[zlib.crc32(device.encode()) % len(OTHER_COLOURS)])
+    grey, share = SHADES.get(variant, (255, 0.3))
+    return "#" + bytes(round(level + (grey - level) * share) for level in bytes.fromhex(hue[1:])).hex()
 
 
 def _device(record: Record) -> str:

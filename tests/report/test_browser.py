@@ -5,7 +5,7 @@ from report.browser import chromium
 from report.study import write_study
 from synthetic import record, write_sweep
 
-from orchestrator.analysis.results import load
+from orchestrator.analysis.results import EXAMPLE, load
 from orchestrator.records.schema import Metric
 from orchestrator.report import render_results
 
@@ -82,3 +82,11 @@ def test_users_text_stays_text(browser, tmp_path):
     assert page.locator("#x, script").count() == 0
     for selector in ("h1", "#Rates svg", "#Runs", "#Validation", "#Repeat pre >> nth=0"):
         assert name in page.locator(selector).text_content()
+
+
+def test_real_records_with_all_their_columns_fit_the_paper(browser, tmp_path):
+    (tmp_path / "report.html").write_text(render_results(load(["sweep=h100"], EXAMPLE)), encoding="utf-8")
+    page = opened(browser, (tmp_path / "report.html").as_uri(), A4_TEXT_WIDTH_PX)
+    page.emulate_media(media="print")
+    assert page.evaluate(CUT_OFF) == []
+    assert "Multiprocessors 132" in " ".join(page.locator("#Disclosure").inner_text().split())

@@ -1,12 +1,16 @@
+import itertools
 import json
+from collections import Counter
 
 import pytest
 from support import rackbench, sample
 from synthetic import A100, record, write_sweep
 
-from orchestrator.analysis.results import load
+from orchestrator.analysis.results import EXAMPLE, load
 from orchestrator.analysis.score import scores
 from orchestrator.importers.sweep import import_logs
+from orchestrator.launch.compose import Composer
+from orchestrator.launch.planning import Machine, plan_sweep
 from orchestrator.records.plan import Suite
 
 SUITE = Suite(name="mine", version=3, reference_seconds={"heat": 8.0, "fold": 2.0})
@@ -84,3 +88,20 @@ def test_the_command_prints_scores_and_reasons(tmp_path):
     assert "4.00" in table and "no peak score: heat is missing" in table
     [row] = json.loads(rackbench("score", "--format", "json", cwd=tmp_path).stdout)
     assert (row["version"], row["base"], row["peak"], row["base.heat"]) == (3, pytest.approx(4), None, 8)
+
+
+@pytest.mark.parametrize("name", ["quick", "full"])
+def test_a_shipped_suite_plans_all_that_its_score_needs(tmp_path, name):
+    machine = Machine(lambda: True, lambda: 1)
+    plan = plan_sweep([[f"suite={name}"]], "sweep", Composer(tmp_path), machine).plan
+    runs_of = Counter((point.workload, point.variant) for point in plan.points)
+    assert set(runs_of) == set(itertools.product(plan.suite.reference_seconds, ("base", "peak")))
+    assert (len(runs_of), plan.suite.score_refused) == (8, None) and min(runs_of.values()) >= 2
+    assert plan_sweep([[f"suite={name}", "size=test"]], "sweep", Composer(tmp_path), machine).plan.suite.score_refused
+
+
+def test_the_quick_suite_still_runs_the_problems_that_its_reference_times_were_measured_on(tmp_path):
+    plan = plan_sweep([["suite=quick"]], "sweep", Composer(tmp_path), Machine(lambda: True, lambda: 1)).plan
+    measured = {each.point.workload: each for each in load(["sweep=h100", "variant=base"], EXAMPLE).records().values()}
+    for point in plan.points:
+        assert point.problem == measured[point.workload].point.problem
