@@ -120,6 +120,7 @@ class Experiment:
 @dataclass(frozen=True)
 class Workload(ABC):
     variants: ClassVar[Mapping[str, Sequence[Device]]]  # each variant, and where it can run
+    external: ClassVar[bool] = False  # another process does the work, so this one must hold no CUDA context meanwhile
 
     @abstractmethod
     def prepare(self, variant: str, context: Context) -> Case | Experiment:

@@ -20,7 +20,8 @@ def diagnose(folder: SweepFolder, job: Job, partition: Partition, state: str) ->
         if state not in ("FAILED", GONE):
             return f"{ending} before it started"
         unseen = f"the nodes cannot see {folder.path.parent}; work in a folder that they share"
-        return f"{ending} and left no log: {'it was cancelled before it started, or' if state == GONE else 'likely'} {unseen}"
+        lead = "it was cancelled before it started, or" if state == GONE else "most likely"
+        return f"{ending} and left no log: {lead} {unseen}"
     errors = scrub(log.read_text(errors="replace"))
     python = partition.python or sys.executable
     if re.search(r"execve\(\)|No such file or directory|not found", errors) and python.split()[0] in errors:

@@ -21,14 +21,14 @@ WORKER = "orchestrator.node.worker:work"
 NO_LIMIT_MIN = 365 * 24 * 60
 
 
-def submit(partition: Partition, sweep: Path, job_name: str) -> str:
+def submit(partition: Partition, workdir: str, sweep: Path, job_name: str) -> str:
     """submitit's controller takes its terminal, pipes and working folder from the process that submits. So another
     process submits, in a session of its own, and the job outlives Ctrl-C and a dropped connection."""
     # submitit hides every GPU; put back what this process sees.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     restore = "unset CUDA_VISIBLE_DEVICES" if visible is None else f"export CUDA_VISIBLE_DEVICES={shlex.quote(visible)}"
     python = partition.python or shlex.quote(sys.executable)
-    lines = ["set -e", restore, *partition.setup, f'exec {python} -P "$@"']
+    lines = ["set -e", f"cd {shlex.quote(workdir)}", restore, *partition.setup, f'exec {python} -P "$@"']
     command = shlex.join(["bash", "-c", "\n".join(lines), "bash"])
     logs = sweep / "logs"
     logs.mkdir(exist_ok=True)

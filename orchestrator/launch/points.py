@@ -138,6 +138,7 @@ class _WorkloadConfig:
             measure=settings.measure,
             timeout_s=header.timeout_s,
             estimate_s=header.estimate_s,
+            external=workload.external,
             nodes=ranks[0] if ranks else 1,
             ranks_per_node=ranks[1] if ranks else None,
         )

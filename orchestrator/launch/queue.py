@@ -42,7 +42,10 @@ def standings(folder: SweepFolder, plan: Plan, jobs: Sequence[Job]) -> dict[str,
     listed = _squeue(folder) if on_slurm else {}
     for job in jobs:
         if is_local(plan, job):
-            alive = not local.is_here(job) or local.processes(job, JobFiles(folder, job.name).activity(), folder.path)
+            if local.is_here(job):
+                alive = bool(local.processes(job, JobFiles(folder, job.name).activity(), folder.path))
+            else:  # another machine's processes cannot be seen, but their records can
+                alive = len(folder.records(job.name)) < len(job.points)
             found[job.name] = Standing("RUNNING", job.host) if alive else Standing(GONE)
             continue
         tasks = listed.get(job.array, {})

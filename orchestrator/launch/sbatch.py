@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,8 @@ from orchestrator.launch import sinfo
 from orchestrator.launch.environment import job_environment
 from orchestrator.launch.placement import slurm_nodes, unfit
 from orchestrator.records.jobs import STARTED_AT, Request
-from orchestrator.records.plan import Partition
+from orchestrator.records.plan import Partition, Plan
+from orchestrator.records.store import SweepFolder
 from orchestrator.slurm_cli import SlurmError, call, complaint, run
 
 SPREADING_MAY_COST = timedelta(minutes=5)
@@ -29,7 +31,18 @@ SPREADING_MAY_COST = timedelta(minutes=5)
 RESERVED = "array chdir dependency error job-name nodelist nodes ntasks ntasks-per-node output partition time wrap"
 
 
-def executor(partition: Partition, request: Request, logs: Path, name: str) -> submitit.SlurmExecutor:
+@dataclass(frozen=True)
+class Folders:
+    work: Path
+    logs: Path
+
+    @classmethod
+    def of(cls, sweep: SweepFolder, plan: Plan) -> "Folders":
+        return cls(Path(plan.workdir), sweep.path / "logs")
+
+
+def executor(partition: Partition, request: Request, folders: Folders, name: str) -> submitit.SlurmExecutor:
+    logs = folders.logs
     if re.search(r"[%\\\n]", str(logs)):
         raise UserError(f"Slurm reads % and \\ in the path of a log as patterns: work in a folder other than {logs}")
     cpus = None if request.gpus else partition.cpus  # for every GPU, the whole node: each needs its own CPUs
@@ -45,7 +58,7 @@ def executor(partition: Partition, request: Request, logs: Path, name: str) -> s
         "ntasks_per_node": request.ranks_per_node or 1,
         "exclusive": partition.exclusive or request.gpus is not None or None,
         "nodelist": request.node,
-        "chdir": str(logs),
+        "chdir": str(folders.work),
         "requeue": True,
         **_extra_options(partition),
     }
@@ -87,9 +100,9 @@ def script(prepared: submitit.SlurmExecutor) -> str:
     return prepared._make_submission_file_text(prepared._submitit_command_str, "")
 
 
-def trial(partition: Partition, request: Request, logs: Path) -> datetime:
+def trial(partition: Partition, request: Request, folders: Folders) -> datetime:
     """When Slurm expects the job to start. Raises if it never could."""
-    text = script(executor(partition, request, logs, "rackbench-trial"))
+    text = script(executor(partition, request, folders, "rackbench-trial"))
     with _environment(partition):
         done = run("sbatch", "--test-only", stdin=text)
     if done.returncode:
@@ -98,7 +111,7 @@ def trial(partition: Partition, request: Request, logs: Path) -> datetime:
     return datetime.fromisoformat(start[1]) if start else datetime.now()
 
 
-def check(partition: Partition, request: Request, logs: Path) -> None:
+def check(partition: Partition, request: Request, folders: Folders) -> None:
     """Refuse, in the terms of the partition's file, a job that Slurm would refuse or leave waiting for ever."""
     nodes = slurm_nodes(partition)
     limits = next((known for known in sinfo.partitions() if known.name == partition.partition), None)
@@ -108,7 +121,7 @@ def check(partition: Partition, request: Request, logs: Path) -> None:
             f"partition {partition.name}: time_min is {partition.time_min}, and Slurm allows {limits.time_limit_min}"
         )
     try:
-        trial(partition, request, logs)
+        trial(partition, request, folders)
     except SlurmError as error:
         reasons = {node.name: unfit(node, partition) for node in nodes}
         detail = "; ".join(f"{name}: {reason}" for name, reason in list(reasons.items())[:3])
@@ -116,17 +129,17 @@ def check(partition: Partition, request: Request, logs: Path) -> None:
         raise SlurmError(f"partition {partition.name}: {error}{hint}") from None
 
 
-def spread(partition: Partition, request: Request, wanted: int, logs: Path) -> list[Request]:
+def spread(partition: Partition, request: Request, wanted: int, folders: Folders) -> list[Request]:
     """Requests for disjoint sets of nodes, as many as can start about as soon as an unrestricted one."""
     names = [node.name for node in slurm_nodes(partition) if not unfit(node, partition)]
     if (count := min(wanted, len(names))) < 2:
         return [request]
-    latest = trial(partition, request, logs) + SPREADING_MAY_COST
+    latest = trial(partition, request, folders) + SPREADING_MAY_COST
     lanes = []
     for number in range(count):
         lane = replace(request, exclude=tuple(name for index, name in enumerate(names) if index % count != number))
         with contextlib.suppress(SlurmError):
-            if trial(partition, lane, logs) <= latest:
+            if trial(partition, lane, folders) <= latest:
                 lanes.append(lane)
     return lanes if len(lanes) > 1 else [request]
 

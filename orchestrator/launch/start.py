@@ -35,14 +35,14 @@ def start(folder: SweepFolder, planned: Planned) -> Sequence[Batch]:
 
 
 def preview(folder: SweepFolder, planned: Planned) -> list[Preview]:
-    previews = []
+    previews, folders = [], sbatch.Folders.of(folder, planned.plan)
     for batch in batches_for(folder, planned.plan, _runnable(planned)):
         partition = planned.plan.partitions[batch.request.partition]
         if partition.executor == "local":
             previews.append(Preview(batch, 0.0, None))
             continue
         gpus = batch.request.nodes * sum(sinfo.parse_gpus(sbatch.gres_of(partition, batch.request) or "").values())
-        executor = sbatch.executor(partition, batch.request, folder.path / "logs", f"rackbench-{folder.name}")
+        executor = sbatch.executor(partition, batch.request, folders, f"rackbench-{folder.name}")
         if len(batch.jobs) > 1:
             executor.parameters.update(map_count=len(batch.jobs), array_parallelism=batch.at_once)
         previews.append(Preview(batch, gpus * len(batch.jobs) * partition.time_min / 60, sbatch.script(executor)))

@@ -18,16 +18,16 @@ from orchestrator.slurm_cli import SlurmError
 
 def batches_for(folder: SweepFolder, plan: Plan, points: Sequence[Point]) -> list[Batch]:
     """Packs the points, and asks Slurm whether it would take their jobs. Submits and writes nothing."""
-    logs = folder.path / "logs"
+    folders = sbatch.Folders.of(folder, plan)
     checked = set()
     for batch in pack(plan, points, lambda request, _: [request]):
         partition = plan.partitions[batch.request.partition]
         # One trial stands for all of a partition's nodes: some may be busy or away, which the deadline deals with.
         shape = replace(batch.request, node=None)
         if partition.executor == "slurm" and shape not in checked:
-            sbatch.check(partition, shape, logs)
+            sbatch.check(partition, shape, folders)
             checked.add(shape)
-    return pack(plan, points, lambda request, n: sbatch.spread(plan.partitions[request.partition], request, n, logs))
+    return pack(plan, points, lambda request, n: sbatch.spread(plan.partitions[request.partition], request, n, folders))
 
 
 def submit(folder: SweepFolder, plan: Plan, batches: Iterable[Batch]) -> None:
@@ -54,7 +54,7 @@ def submit(folder: SweepFolder, plan: Plan, batches: Iterable[Batch]) -> None:
             for job in jobs:
                 JobFiles(folder, job.name).write_job(job)
             if partition.executor == "local":
-                ids = [local.submit(partition, folder.path, jobs[0].name)]
+                ids = [local.submit(partition, plan.workdir, folder.path, jobs[0].name)]
             else:
                 try:
                     ids = _submit_array(folder, plan, jobs, batch.at_once, before)
@@ -69,7 +69,7 @@ def submit(folder: SweepFolder, plan: Plan, batches: Iterable[Batch]) -> None:
 
 def _submit_array(folder: SweepFolder, plan: Plan, jobs: Sequence[Job], at_once: int, after: str | None) -> list[str]:
     partition = plan.partitions[jobs[0].request.partition]
-    executor = sbatch.executor(partition, jobs[0].request, folder.path / "logs", jobs[0].array)
+    executor = sbatch.executor(partition, jobs[0].request, sbatch.Folders.of(folder, plan), jobs[0].array)
     executor.update_parameters(array_parallelism=at_once, dependency=after and f"afterany:{after}")
     work = pkgutil.resolve_name(local.WORKER)
     return sbatch.submit(executor, partition, work, [str(folder.path)] * len(jobs), [job.name for job in jobs])

@@ -49,12 +49,15 @@ def run_task(task: Task) -> Reply:
     try:
         card = None
         if task.gpu_uuid:
-            start_cuda()
+            if not record.point.external:
+                start_cuda()
             card = Card(task.gpu_uuid)
             record = replace(record, gpu=card.describe())
         loaded = load(record.point.target, Path(task.workdir))
         record = replace(record, origin=replace(record.origin, code_hash=loaded.code_hash))
-        return Reply(record=_run(task, record, loaded.value, card, ceilings), ceilings=ceilings)
+        record = _run(task, record, loaded.value, card, ceilings)
+        # Measuring ceilings leaves a CUDA context, which on a card in exclusive mode would shut out the next program.
+        return Reply(record=record, ceilings=ceilings, spoiled=record.point.external and "cupy" in sys.modules)
     except (BadInput, RunFailed, CompileError, LaunchError) as error:
         message, spoiled = str(error), False
         if "\n" in message:
@@ -85,12 +88,16 @@ def _run(task: Task, record: Record, kind: Any, card: Card | None, ceilings: dic
     if measured.other_processes:  # a neighbour would lower them, so they must not pass on to later points
         ceilings = dict(ceilings)
     if card and task.ceilings_target:
-        _measure_ceilings(task, [name for name in needed if name not in ceilings], ceilings)
+        try:
+            _measure_ceilings(task, [name for name in needed if name not in ceilings], ceilings)
+        except RunFailed as error:  # the result stands without them
+            record = replace(record, message="; ".join(filter(None, [record.message, f"no ceilings: {error}"])))
     return replace(record, ceilings={name: rate for name in needed if (rate := ceilings.get(name))})
 
 
 def _measure_ceilings(task: Task, names: Iterable[str], ceilings: dict[str, float | None]) -> None:
     if names := list(names):
+        start_cuda()
         _free_gpu_memory()
         rates = load(str(task.ceilings_target), Path(task.workdir)).value(names)
         ceilings.update({name: rates.get(name) for name in names})

@@ -51,13 +51,14 @@ class Point(Stored, frozen=True, kw_only=True):
     estimate_s: float = 5.0
     node: str | None = None  # set by `nodes=`
     gpu_slot: int | None = None  # set by `gpus=each`: which of the job's GPUs
+    external: bool = False  # a program of its own, which may need the card to itself
     nodes: int = 1  # for a program that starts through srun
     ranks_per_node: int | None = None
 
     @property
-    def process(self) -> tuple[int, str, int]:
+    def process(self) -> tuple[int, str, int, bool]:
         """The points of a job that agree in this share a process."""
-        return self.repeat, self.device, self.gpu_slot or 0
+        return self.repeat, self.device, self.gpu_slot or 0, self.external
 
 
 class Origin(Stored, frozen=True, kw_only=True):

@@ -69,6 +69,13 @@ def test_what_slurm_would_refuse_is_one_line_before_anything_is_submitted(site):
     assert site.slurm("squeue", "-h") == ""
 
 
+def test_set_up_lines_run_in_the_working_folder_which_stays_off_the_path(site):
+    site.write("submitit.py", "raise SystemExit('shadowed')")
+    site.write("site.sh", "touch mended")
+    site.run("partition=a100", "workload.act=flaky", "partition.setup=['. ./site.sh']")
+    assert site.outcomes()[0].status == "ok"
+
+
 def test_a_dry_run_shows_the_scripts_and_submits_nothing(site):
     extras = "partition.setup=['module load cuda']", "partition.sbatch_args=['--comment=a b; c']"
     shown = site.run("partition=h100", "workload.n=1,2,3", *ONE_POINT_A_JOB, *extras, "dry_run=true").stdout

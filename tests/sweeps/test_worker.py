@@ -71,7 +71,7 @@ def test_a_requested_gpu_that_is_unusable_is_a_failure_and_never_a_cpu_run(here)
 def test_the_code_hash_is_of_the_code_that_ran(here):
     here.run()
     before = here.outcomes()[0].origin.code_hash
-    here.run("partition.setup=['echo \"# edited while queued\" >> ../../../toy.py']")
+    here.run("partition.setup=['echo \"# edited while queued\" >> toy.py']")
     assert here.outcomes()[0].origin.code_hash not in ("", before)
 
 

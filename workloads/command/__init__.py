@@ -45,6 +45,7 @@ class Pattern:
 @dataclass(frozen=True)
 class Command(Workload):
     variants: ClassVar[Mapping[str, Sequence[Device]]] = {"base": ("gpu", "cpu")}
+    external: ClassVar[bool] = True
 
     argv: tuple[Word, ...]
     params: dict[str, Scalar] = field(default_factory=dict)

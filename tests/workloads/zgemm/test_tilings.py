@@ -53,7 +53,7 @@ def test_short_sums_keep_four_products():
     assert {tiling.products for tiling in candidates(Gemm(300, 64, 64, 2), 3, Compiler("sm_90"), sms=132)} == {4}
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_100"])
 @pytest.mark.parametrize(
     ("gemm", "products"),
     [(Gemm(300, 384, 384, 384), 3), (Gemm(300, 333, 333, 333, "C", "T", 2, 1j), 4), (Gemm(10**5, 12, 12, 12), 4)],
