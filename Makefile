@@ -4,8 +4,9 @@ BIN := .venv/bin
 # The driver's CUDA version picks CuPy's build. With no GPU, CuPy and NVRTC are there to compile the kernels.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
 EXTRA := $(if $(CUDA),$(if $(filter 11 12,$(CUDA)),cuda12,cuda13),compile)
+GPU_VARIANTS := variant=base,peak,culled
 INSTALLED := .venv/installed-$(EXTRA)
-WORDS ?= workload=minibude
+WORDS ?= workload=minibude $(if $(CUDA),$(GPU_VARIANTS))
 
 .PHONY: run test lint install lock
 

@@ -88,8 +88,11 @@ def _close_ended(folder: SweepFolder, plan: Plan, job: Job, state: str) -> list[
     """Returns the points that deserve another job. Only progress earns one, or a second try, so the chain ends."""
     files = JobFiles(folder, job.name)
     undone, activity = _undone(folder, job), files.activity()
-    if not undone or state == "CANCELLED" or (state == queue.GONE and activity and activity.told_to_stop):
-        files.close(Closing(status="cancelled", message=f"job {job.id} was cancelled" if undone else ""))
+    if not undone:
+        files.close(Closing(status="pending", message="its record was lost; `rackbench resume` runs it again"))
+        return []
+    if state == "CANCELLED" or (state == queue.GONE and activity and activity.told_to_stop):
+        files.close(Closing(status="cancelled", message=f"job {job.id} was cancelled"))
         return []
     why = diagnose(folder, job, plan.partitions[job.request.partition], state)
     in_flight = activity.point if activity and activity.point in undone and state not in NOT_ITS_FAULT else None

@@ -136,6 +136,7 @@ def test_a_record_cut_short_spoils_no_other(here):
     (path,) = here.sweep.record_files()
     path.write_bytes(path.read_bytes()[:-40])
     assert len(here.outcomes()) == 2
+    assert [row["status"] for row in here.statuses() if "record was lost" in row["message"]] == ["pending"]
     here.sweep.append(path.stem, here.outcomes()[:1])  # as a requeued job would
     assert len(here.sweep.records()) == 3
     here.cli("resume")
