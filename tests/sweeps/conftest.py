@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from folders import running_cluster
+from folders import running_cluster, until
 
 
 @pytest.fixture(scope="module", params=["no accounting", "accounting"])
@@ -17,5 +17,6 @@ def site(here, cluster):
     here.env.update(cluster)
     yield here
     here.slurm("scancel", f"--user={os.getuid()}")
-    for node in here.slurm("sinfo", "-hN", "--states=drain,down", "--format=%N").split():
-        here.slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    for node in here.slurm("sinfo", "-hN", "--states=drain", "--format=%N").split():
+        here.slurm("scontrol", "update", f"NodeName={node}", "State=UNDRAIN")  # RESUME would mark it as not responding
+    until(lambda: set(here.slurm("sinfo", "-hN", "--format=%T").split()) == {"idle"})
