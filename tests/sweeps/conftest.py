@@ -17,6 +17,7 @@ def site(here, cluster):
     here.env.update(cluster)
     yield here
     here.slurm("scancel", f"--user={os.getuid()}")
-    for node in here.slurm("sinfo", "-hN", "--states=drain", "--format=%N").split():
-        here.slurm("scontrol", "update", f"NodeName={node}", "State=UNDRAIN")  # RESUME would mark it as not responding
+    if drained := here.slurm("sinfo", "-h", "--states=drain", "--format=%N").strip():
+        here.slurm("scontrol", "update", f"NodeName={drained}", "State=RESUME")
+        here.slurm("scontrol", "reconfigure")  # a resumed node counts as not responding until it next reports
     until(lambda: set(here.slurm("sinfo", "-hN", "--format=%T").split()) == {"idle"})
