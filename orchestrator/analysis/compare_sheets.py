@@ -11,16 +11,15 @@ from orchestrator.analysis.sheets import (
     Column,
     Sheet,
     cell,
-    count,
     duration,
     filled,
     listed,
     metric_name,
     number,
-    short_device,
     times,
 )
 from orchestrator.analysis.summary import COMPILER, key_column, left_off, shared_values, telling_parameters, varying
+from orchestrator.text import count, short_device
 
 MOST_NOTES = 8
 

@@ -10,8 +10,9 @@ from orchestrator.analysis.causes.finding import Finding
 from orchestrator.analysis.compare_sheets import interval_text, verdict_text
 from orchestrator.analysis.differences import Difference
 from orchestrator.analysis.explain import Explained, Explanation, Gap
-from orchestrator.analysis.sheets import Column, Sheet, count, duration, number, short_device, times
+from orchestrator.analysis.sheets import Column, Sheet, duration, number, times
 from orchestrator.records.schema import Record
+from orchestrator.text import count, short_device
 
 MOST_EXPLAINED = 8
 _FINDING_FIELDS = [field.name for field in dataclasses.fields(Finding)]

@@ -5,8 +5,9 @@ import pandas as pd
 from orchestrator.analysis import hostlist
 from orchestrator.analysis.fleet import Fleet
 from orchestrator.analysis.outliers import FEWEST_PEERS
-from orchestrator.analysis.sheets import MOST_ROWS, Column, Sheet, cell, count, filled, percent, short_device
+from orchestrator.analysis.sheets import MOST_ROWS, Column, Sheet, cell, filled, percent
 from orchestrator.analysis.summary import left_off
+from orchestrator.text import count, short_device
 
 
 def fleet_sheets(fleet: Fleet, *, most_rows: int | None = MOST_ROWS) -> list[Sheet]:

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from orchestrator.analysis.compare_sheets import interval_text, verdict_text
-from orchestrator.analysis.sheets import Column, Sheet, filled, short_device, times
+from orchestrator.analysis.sheets import Column, Sheet, filled, times
+from orchestrator.text import short_device
 
 KINDS = {"input": "Input", "setting": "Settings", "build": "Registers and build"}
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from orchestrator.analysis import hostlist
 from orchestrator.errors import MOST_LISTED, UserError, nearest
+from orchestrator.text import is_model
 
 Mask = npt.NDArray[np.bool_]
 MOST_IN_RANGE = 100_000
@@ -122,7 +123,7 @@ def _means(key: str, value: str, cell: Any) -> bool:
     if key == "device":
         if value.casefold() == "gpu":
             return bool(cell) and not cell.startswith("CPU")
-        return bool(re.search(rf"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", cell, re.IGNORECASE))
+        return is_model(cell, value)
     if key == "node":
         return hostlist.contains(value, cell)
     tail = [part for part in PurePath(value).parts if part not in ("~", "..")]

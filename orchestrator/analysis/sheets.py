@@ -72,10 +72,6 @@ def cell(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) and not value.is_integer() else text_of(value)
 
 
-def short_device(model: str) -> str:
-    return model.removeprefix("NVIDIA ").removeprefix("Tesla ")
-
-
 def heading(column: str) -> str:
     return column.removeprefix("workload.").removeprefix("params.").removeprefix("compiler.")
 
@@ -83,10 +79,6 @@ def heading(column: str) -> str:
 def metric_name(column: str) -> str:
     """A metric's name without the unit at its end, for where the unit is shown beside it."""
     return re.sub(r"(?<=\w)_(g[a-z]+_per_s|gflops|us)$", "", column.removeprefix("metrics."))
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def listed(items: Sequence[str], most: int = 5) -> str:

@@ -13,7 +13,6 @@ from orchestrator.analysis.sheets import (
     Column,
     Sheet,
     cell,
-    count,
     duration,
     filled,
     heading,
@@ -21,8 +20,8 @@ from orchestrator.analysis.sheets import (
     metric_name,
     number,
     percent,
-    short_device,
 )
+from orchestrator.text import count, short_device
 
 COMPILER = ["compiler.arch", "compiler.max_registers", "compiler.flags"]
 MOST_NODES_APART = 16

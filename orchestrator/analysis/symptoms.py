@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from orchestrator.analysis.outliers import GPU, Gpu
-from orchestrator.analysis.sheets import count, listed
+from orchestrator.analysis.sheets import listed
+from orchestrator.text import count
 
 _STATE = ["power_limit_w", "sm_mhz", "memory_mhz", "temperature_c", "pcie_width", "pcie_generation"]
 _ORDER = ("shared", "power", "throttle", "heat", "clock", "memory", "link", "ecc", "driver")

@@ -8,12 +8,9 @@ from contextlib import contextmanager
 from orchestrator.launch.follow import Live, Progress
 from orchestrator.records.labels import Labels
 from orchestrator.records.plan import Plan
+from orchestrator.text import count
 
 JOBS_SHOWN = 10
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def job_line(live: Live) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from orchestrator.cli import tracking
-from orchestrator.cli.progress import count, job_line, showing_progress
+from orchestrator.cli.progress import job_line, showing_progress
 from orchestrator.launch.compose import Composer
 from orchestrator.launch.follow import follow
 from orchestrator.launch.planning import Machine, Planned, plan_sweep
@@ -20,6 +20,7 @@ from orchestrator.records.plan import Plan
 from orchestrator.records.progress import unfinished
 from orchestrator.records.schema import Point
 from orchestrator.records.store import SweepFolder, new_sweep
+from orchestrator.text import count
 
 LABELS_SHOWN = 20
 OUTPUT_LINES_SHOWN = 6

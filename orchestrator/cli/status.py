@@ -3,10 +3,11 @@
 import json
 from collections import Counter
 
-from orchestrator.cli.progress import count, job_line
+from orchestrator.cli.progress import job_line
 from orchestrator.launch.status import status_of
 from orchestrator.records.labels import Labels
 from orchestrator.records.store import SweepFolder
+from orchestrator.text import count
 
 TROUBLE = ("invalid", "failed", "cancelled")
 

@@ -84,8 +84,8 @@ def resume(
 ) -> None:
     """Run the points that have no outcome, from the stored plan, and follow the sweep to its end."""
     from orchestrator.cli import running
-    from orchestrator.cli.progress import count
     from orchestrator.launch import life
+    from orchestrator.text import count
 
     folder = _own_sweep(sweep)
     plan = folder.plan()
@@ -99,8 +99,8 @@ def resume(
 @commands.command()
 def cancel(sweep: SweepName = None) -> None:
     """Stop a sweep's jobs, and keep what has finished."""
-    from orchestrator.cli.progress import count
     from orchestrator.launch import life
+    from orchestrator.text import count
 
     folder = _own_sweep(sweep)
     plan = folder.plan()
@@ -119,11 +119,11 @@ def sync(
 
     The store is MLFLOW_TRACKING_URI, else ./mlflow.db.
     """
-    from orchestrator.cli.progress import count
     from orchestrator.cli.tracking import copy_now
     from orchestrator.records import mlflow_pull, store
     from orchestrator.records.mlflow_store import opened_store, tracking_uri
     from orchestrator.records.secrets import scrub
+    from orchestrator.text import count
 
     if sum([sweep is not None, everything, pull]) > 1:
         raise UserError("give one of SWEEP, --all and --pull")

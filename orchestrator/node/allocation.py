@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import sys
 import time
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from orchestrator.records.jobs import STARTED_AT, Request
 from orchestrator.records.plan import Partition
 from orchestrator.records.schema import Point
 from orchestrator.slurm_cli import SlurmError, call
+from orchestrator.text import is_model
 
 WIND_DOWN_S = 5  # to stop the child and requeue
 
@@ -58,14 +58,9 @@ def gpus_for(point: Point, partition: Partition) -> list[VisibleGpu]:
             raise GpuUnusable(f"GPU {point.gpu_slot} is missing: the job sees {len(gpus)}")
         gpus = [gpus[point.gpu_slot]]
     expected = partition.gpu_model
-    if matching := [gpu for gpu in gpus if expected is None or is_model(gpu.model, expected)]:
+    if matching := [gpu for gpu in gpus if expected is None or is_model(gpu.model, expected.strip())]:
         return matching
     raise GpuUnusable(f'the GPU is "{gpus[0].model}", but partition {partition.name} declares gpu_model "{expected}"')
-
-
-def is_model(name: str, expected: str) -> bool:
-    """Whole words only: "H20" begins "H200", which is inside "GH200"."""
-    return bool(re.search(rf"(?<![a-z0-9]){re.escape(expected.strip())}(?![a-z0-9])", name, re.IGNORECASE))
 
 
 def cpus_for(gpu: VisibleGpu | None) -> frozenset[int]:

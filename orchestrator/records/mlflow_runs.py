@@ -10,6 +10,7 @@ from typing import Any
 from orchestrator.records.labels import Labels, flatten
 from orchestrator.records.plan import Plan
 from orchestrator.records.schema import Record
+from orchestrator.text import short_device
 
 RECORD_TAG = "rackbench.record"
 ORDER_TAG = "rackbench.order"
@@ -113,7 +114,7 @@ def _colour(device: str, variant: str) -> str:
 
 
 def _device(record: Record) -> str:
-    return "CPU" if record.point.device == "cpu" else re.sub(r"^(NVIDIA|Tesla) ", "", record.device) or "no device"
+    return "CPU" if record.point.device == "cpu" else short_device(record.device) or "no device"
 
 
 def _family(record: Record) -> str:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import Column, Sheet, filled, listed, short_device
+from orchestrator.analysis.sheets import Column, Sheet, filled, listed
 from orchestrator.records.schema import Record, Series
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import MUTED, RULE, drawing, plain_ticks, short
+from orchestrator.text import short_device
 
 MOST_RUNS = 10
 MOST_DEVICES = 6

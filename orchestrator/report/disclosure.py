@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from orchestrator.analysis.sheets import Column, Sheet, count, filled, listed, percent, short_device
+from orchestrator.analysis.sheets import Column, Sheet, filled, listed, percent
 from orchestrator.records.plan import Plan
 from orchestrator.records.schema import Record
 from orchestrator.report.blocks import Section
 from orchestrator.report.systems import system_tables
+from orchestrator.text import count, short_device
 
 MOST_BUILDS = 60
 MOST_COMMANDS = 30

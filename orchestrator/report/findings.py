@@ -11,9 +11,10 @@ from orchestrator.analysis.explain import explain, explain_pairs
 from orchestrator.analysis.fleet import Fleet
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.score import Score
-from orchestrator.analysis.sheets import count, listed, number, short_device, times
+from orchestrator.analysis.sheets import listed, number, times
 from orchestrator.report.drawing import short
 from orchestrator.report.speedups import side_names
+from orchestrator.text import count, short_device
 
 MOST_EXPLAINED = 24
 MOST_FINDINGS = 6

@@ -3,10 +3,11 @@
 from orchestrator.analysis.fleet import Fleet, fleet
 from orchestrator.analysis.fleet_sheets import fleet_sheets
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import cell, short_device
+from orchestrator.analysis.sheets import cell
 from orchestrator.errors import UserError
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import BAD, INK, drawing, plain_ticks, short
+from orchestrator.text import short_device
 
 MOST_NAMED = 12
 

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from orchestrator.analysis.pivots import suite_sheets
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.score import score_sheets, scores
-from orchestrator.analysis.sheets import count, listed
+from orchestrator.analysis.sheets import listed
 from orchestrator.analysis.summary import summarise
 from orchestrator.records.labels import flatten
 from orchestrator.records.plan import Plan
@@ -22,6 +22,7 @@ from orchestrator.report import clocks, disclosure, findings, fleet, rates, roof
 from orchestrator.report.blocks import Section
 from orchestrator.report.drawing import colours
 from orchestrator.report.privacy import Hide, hider
+from orchestrator.text import count
 
 MOST_ROWS = 200
 TONES = {

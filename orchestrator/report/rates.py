@@ -6,10 +6,11 @@ import pandas as pd
 
 from orchestrator.analysis.best import CHOICE
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import heading, number, short_device
+from orchestrator.analysis.sheets import heading, number
 from orchestrator.analysis.summary import key_column, parameters_of, varying
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import MARKERS, MUTED, colours, drawing, markers, name_rows, plain_ticks
+from orchestrator.text import short_device
 
 MOST_CHARTS = 8
 MOST_SERIES = 16

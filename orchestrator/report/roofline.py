@@ -6,9 +6,10 @@ import pandas as pd
 
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.shares import CEILINGS, achieved_rates, group_of, vendor_figures
-from orchestrator.analysis.sheets import number, short_device
+from orchestrator.analysis.sheets import number
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import INK, MARKERS, MUTED, colours, drawing, markers, plain_ticks
+from orchestrator.text import short_device
 
 MOST_DEVICES = 6
 UNITS = [name for name, kind in CEILINGS.items() if kind.unit == "TFLOP/s"]

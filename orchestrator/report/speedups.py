@@ -10,10 +10,11 @@ from orchestrator.analysis.compare import Comparison, compare
 from orchestrator.analysis.compare_sheets import comparison_sheets, interval_text, labels
 from orchestrator.analysis.pairing import named_axis, obvious_axis
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import count, short_device, times
+from orchestrator.analysis.sheets import times
 from orchestrator.errors import UserError
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import BAD, DOUBT, GOOD, INK, MUTED, drawing, name_rows, plain_ticks
+from orchestrator.text import count, short_device
 
 MOST_PAIRS = 12
 MOST_LINES = 16

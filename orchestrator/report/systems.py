@@ -12,9 +12,10 @@ from orchestrator.analysis import hostlist
 from orchestrator.analysis.columns import scalars
 from orchestrator.analysis.differences import as_texts
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import count, listed, short_device
+from orchestrator.analysis.sheets import listed
 from orchestrator.records.schema import Record
 from orchestrator.report.blocks import Fact, Facts
+from orchestrator.text import count, short_device
 
 MOST_SYSTEMS = 8
 SIDE_BY_SIDE = 4

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import Column, Sheet, count, filled, listed, short_device
+from orchestrator.analysis.sheets import Column, Sheet, filled, listed
 from orchestrator.records.schema import Record
 from orchestrator.report.blocks import Section
 from orchestrator.report.drawing import short
+from orchestrator.text import count, short_device
 
 MOST_MESSAGES = 30
 LONGEST_MESSAGE = 400

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from orchestrator.analysis.briefs import main_launch
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
 from orchestrator.analysis.causes.machine import POSSIBLE
-from orchestrator.analysis.sheets import count, duration, number, percent, times
+from orchestrator.analysis.sheets import duration, number, percent, times
 from orchestrator.records.schema import Gpu, Launch, Record
+from orchestrator.text import count
 
 WARP = 32
 REGISTER_GRAIN = 8  # registers go to a thread in multiples of this

@@ -6,8 +6,9 @@ from orchestrator.analysis.cards import CARDS
 from orchestrator.analysis.causes.finding import Finding, claimed, gain_with, measured
 from orchestrator.analysis.columns import throttles
 from orchestrator.analysis.shares import ceiling_kind, rate_text
-from orchestrator.analysis.sheets import count, duration, percent, short_device, times
+from orchestrator.analysis.sheets import duration, percent, times
 from orchestrator.records.schema import Gpu, Record, Telemetry
+from orchestrator.text import count, short_device
 
 FAULT = "hardware_fault"  # the one cause that matters at any speed
 FAR_UNDER = 0.75  # healthy cards reach 85 to 99% of the vendor's figures

@@ -1,0 +1,16 @@
+"""Wording and the names of cards, for parts that may not import each other."""
+
+import re
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def is_model(name: str, words: str) -> bool:
+    """Whole words only, in any case: "H20" begins "H200", which is inside "GH200"."""
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(words)}(?![a-z0-9])", name, re.IGNORECASE))
+
+
+def short_device(model: str) -> str:
+    return model.removeprefix("NVIDIA ").removeprefix("Tesla ")
