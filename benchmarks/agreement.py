@@ -1,13 +1,14 @@
 """Can the number be trusted? Ten processes against each other, and against Nsight Compute.
 
 python benchmarks/agreement.py [WORDS OF rackbench run]
+
+It works in the present folder.
 """
 
 import csv
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,15 +23,15 @@ DEFAULT = ["workload=minibude", "variant=peak", "workload.poses=10240,65536"]
 PROFILED_RUNS = 5
 
 
-def first_repeats(runs: Path) -> list[Record]:
-    return [record for _, record in sorted(find_sweep(None, runs).outcomes().items()) if record.point.repeat == 0]
+def first_repeats() -> list[Record]:
+    return [record for _, record in sorted(find_sweep(None).outcomes().items()) if record.point.repeat == 0]
 
 
-def under_profiler(runs: Path) -> None:
+def under_profiler() -> None:
     import cupy
     from cupyx.profiler import profile
 
-    for record in first_repeats(runs):
+    for record in first_repeats():
         point = record.point
         case = msgspec.convert(point.params, load(point.target, Path.cwd()).value).prepare(point.variant, Context())
         case.run()
@@ -40,36 +41,34 @@ def under_profiler(runs: Path) -> None:
             cupy.cuda.Device().synchronize()
 
 
-def profiled_seconds(runs: Path) -> list[float]:
+def profiled_seconds() -> list[float]:
     """For each point, the median over its runs of the sum of its kernels."""
     options = ["--csv", "--clock-control=none", "--profile-from-start=no", "--metrics=gpu__time_duration.sum"]
-    output = subprocess.check_output(["ncu", *options, sys.executable, __file__, "--profiled", runs], text=True)
+    output = subprocess.check_output(["ncu", *options, sys.executable, __file__, "--profiled"], text=True)
     rows = csv.DictReader(line for line in output.splitlines() if line.startswith('"'))
     kernels = iter([float(row["Metric Value"].replace(",", "")) * 1e-9 for row in rows])
-    counts = [sum(launch.count for launch in record.launches) for record in first_repeats(runs)]
+    counts = [sum(launch.count for launch in record.launches) for record in first_repeats()]
     return [statistics.median(sum(next(kernels) for _ in range(n)) for _ in range(PROFILED_RUNS)) for n in counts]
 
 
 def main(words: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-P", "-m", "orchestrator", "run", "repeats=10", "tracking=none"]
-        subprocess.run([*command, "measure.sustain_s=0", "ceilings=null", *words], cwd=folder, check=True)
-        runs = Path(folder, "runs")
-        medians = defaultdict(list)
-        for record in find_sweep(None, runs).records():
-            medians[record.point.index - record.point.repeat].append(record.seconds)
-        for record, profiled in zip(first_repeats(runs), profiled_seconds(runs), strict=True):
-            seconds = medians[record.point.index]
-            middle = statistics.median(seconds)
-            print(
-                f"{record.point.workload} {record.point.variant} {record.point.problem}: {middle * 1e6:,.1f} µs; "
-                f"slowest over fastest of {len(seconds)} processes {max(seconds) / min(seconds) - 1:.2%}; "
-                f"Nsight Compute {profiled * 1e6:,.1f} µs ({middle / profiled - 1:+.2%})"
-            )
+    command = [sys.executable, "-P", "-m", "orchestrator", "run", "repeats=10", "tracking=none"]
+    subprocess.run([*command, "measure.sustain_s=0", "ceilings=null", *words], check=True)
+    medians = defaultdict(list)
+    for record in find_sweep(None).records():
+        medians[record.point.index - record.point.repeat].append(record.seconds)
+    for record, profiled in zip(first_repeats(), profiled_seconds(), strict=True):
+        seconds = medians[record.point.index]
+        middle = statistics.median(seconds)
+        print(
+            f"{record.point.workload} {record.point.variant} {record.point.problem}: {middle * 1e6:,.1f} µs; "
+            f"slowest over fastest of {len(seconds)} processes {max(seconds) / min(seconds) - 1:.2%}; "
+            f"Nsight Compute {profiled * 1e6:,.1f} µs ({middle / profiled - 1:+.2%})"
+        )
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--profiled"]:
-        under_profiler(Path(sys.argv[2]))
+        under_profiler()
     else:
         main(sys.argv[1:] or DEFAULT)

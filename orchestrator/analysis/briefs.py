@@ -65,6 +65,7 @@ class BriefTelemetry(Stored, frozen=True, kw_only=True):
 
 class BriefLaunch(Stored, frozen=True, kw_only=True):
     count: int
+    seconds: float | None = None
     registers: int
     shared_bytes: int
     occupancy: float
@@ -74,9 +75,11 @@ AnyLaunch = TypeVar("AnyLaunch", Launch, BriefLaunch)
 
 
 def main_launch(launches: Sequence[AnyLaunch]) -> AnyLaunch | None:
-    """Launches are not timed one by one. Of those rich in registers, the one with most shared memory does the work."""
+    """The one that takes longest in a run. Where a record has no times, it is a guess from what each one holds."""
     if len(launches) < 2:
         return launches[0] if launches else None
+    if all(launch.seconds for launch in launches):
+        return max(launches, key=lambda launch: launch.count * (launch.seconds or 0))
     most = max(launch.registers for launch in launches)
     rich = [launch for launch in launches if 3 * launch.registers >= 2 * most]
     return max(rich, key=lambda launch: (launch.shared_bytes, launch.count, launch.registers))

@@ -74,11 +74,11 @@ def _cpu_case(case: Case, options: MeasureOptions) -> Measured:
 
 
 def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
-    from workloads.gpu.kernel import launches_of
+    from workloads.gpu.launches import launches_of
     from workloads.gpu.stopwatch import rest_after, stopwatch
 
     watch = stopwatch()
-    launches = msgspec.convert(launches_of(case.run), list[Launch], from_attributes=True)
+    case.run()  # the first run may compile, load and allocate
     held: list[bool] = []
     queueing_s: list[float] = []
 
@@ -90,6 +90,7 @@ def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
 
     with Watcher(card) as watcher:
         warm_at = time.perf_counter() + WARM_UP_S
+        launches = msgspec.convert(launches_of(case.run), list[Launch], from_attributes=True)
         while time.perf_counter() < warm_at:
             rest_after(watch.sample(case.run))
         samples = sample_until_known(sample, options)

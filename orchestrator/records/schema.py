@@ -140,6 +140,7 @@ class Telemetry(Stored, frozen=True, kw_only=True):
 class Launch(Stored, frozen=True, kw_only=True):
     name: str
     count: int
+    seconds: float | None = None  # of the first of them, between two events
     grid: tuple[int, ...]
     block: tuple[int, ...]
     registers: int

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.node import measure as measuring
 from orchestrator.records.schema import MeasureOptions, Telemetry
 from workloads.contract import Case, Check, Rate
-from workloads.gpu import compiler, kernel, stopwatch
+from workloads.gpu import compiler, launches, stopwatch
 
 
 class Card:
@@ -48,7 +48,7 @@ class Card:
 def card(monkeypatch):
     card = Card()
     monkeypatch.setattr(stopwatch, "stopwatch", lambda: card)
-    monkeypatch.setattr(kernel, "launches_of", lambda run: [])
+    monkeypatch.setattr(launches, "launches_of", lambda run: [])
     monkeypatch.setattr(measuring, "Watcher", lambda _: card)
     return card
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from workloads.ceilings.probe import Probe
 from workloads.gpu.compiler import Compiler
 from workloads.gpu.kernel import Kernel
+from workloads.gpu.sizing import multiprocessors
 
 SCALAR_SOURCE = Path(__file__).with_name("arithmetic.cu")
 TENSOR_SOURCE = Path(__file__).with_name("tensor.cu")
@@ -66,7 +67,7 @@ def _probe(kernel: Kernel, per_thread: int, block_sums: Callable[[int], NDArray[
     """One wave of blocks that fills the card, or the slice of it that this process sees."""
     import cupy
 
-    blocks = kernel.blocks_per_sm(THREADS) * cupy.cuda.Device().attributes["MultiProcessorCount"]
+    blocks = kernel.blocks_per_sm(THREADS) * multiprocessors()
     operand = OPERAND_TYPES.get(kernel.name, np.int32)
     sums = cupy.empty(blocks * THREADS, np.float64)
     return Probe(

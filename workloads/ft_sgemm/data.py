@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.contract import Device
-from workloads.ft_sgemm.product import Array, Operands, Shape, pieces
+from workloads.ft_sgemm.product import Array, Operands, Shape
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import ceil_div
 
 SOURCE = Path(__file__).with_name("data.cu")
 DataName = Literal["uniform", "normal", "positive", "scaled_up", "scaled_down", "graded"]
@@ -46,7 +47,7 @@ def make_operands(
 
 def for_each(name: str, count: int, first: Array, *others: Array) -> None:
     """Run a kernel of data.cu over `count` elements. Each takes the count as its second argument."""
-    blocks = min(pieces(count, THREADS), MOST_BLOCKS)
+    blocks = min(ceil_div(count, THREADS), MOST_BLOCKS)
     Compiler().kernel(SOURCE, name)(blocks, THREADS, first, np.int64(count), *others)
 
 

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.ft_sgemm.product import Array, Shape, pieces
+from workloads.ft_sgemm.product import Array, Shape
+from workloads.gpu.sizing import ceil_div
 
 FaultKind = Literal["mixed", "add", "flip", "nan"]
 Faults = NDArray[np.void]
@@ -72,7 +73,7 @@ def strike(sums: NDArray[np.float32], faults: Faults) -> None:
 
 def by_tile(faults: Faults, shape: Shape, tile: tuple[int, int]) -> tuple[Faults, NDArray[np.int32]]:
     """The faults in the order of their tiles and then of k, and where each tile's begin."""
-    down, across = pieces(shape.m, tile[0]), pieces(shape.n, tile[1])
+    down, across = ceil_div(shape.m, tile[0]), ceil_div(shape.n, tile[1])
     index = faults["row"] // tile[0] * across + faults["column"] // tile[1]
     order = np.lexsort((faults["k"], index))
     faults, index = faults[order], index[order]

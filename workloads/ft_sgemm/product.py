@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workloads.gpu.memory import reset_output
+
 UNIT_ROUNDOFF = 2.0**-24
 LONGEST_SIDE = 1 << 22  # lets kernels index within a tile's rows by 32 bits
 
@@ -40,14 +42,4 @@ class Operands:
 
     def restore(self, result: Array) -> None:
         """Give `result` the old C or, if that is not to be read, NaN."""
-        if isinstance(result, np.ndarray):
-            result[...] = np.nan if self.c is None else self.c
-        elif self.c is None:
-            result.data.memset_async(0xFF, result.nbytes)
-        else:
-            result.data.copy_from_device_async(self.c.data, result.nbytes)
-
-
-def pieces(length: int, size: int) -> int:
-    """How many pieces of `size` cover `length`."""
-    return -(-length // size)
+        reset_output(result, self.c)

@@ -12,9 +12,10 @@ import numpy as np
 
 from workloads.ft_sgemm.combine import Combiner
 from workloads.ft_sgemm.faults import Protection
-from workloads.ft_sgemm.product import UNIT_ROUNDOFF, Array, Shape, pieces
+from workloads.ft_sgemm.product import UNIT_ROUNDOFF, Array, Shape
 from workloads.ft_sgemm.tiled import TILES, Tile, TiledProduct
 from workloads.gpu.compiler import Compiler, Define
+from workloads.gpu.sizing import ceil_div, multiprocessors
 
 SPLIT_SOURCE = Path(__file__).with_name("split.cu")
 SOURCE = Path(__file__).with_name("tensor.cu")
@@ -62,11 +63,11 @@ class Layout:
 
     @property
     def tiles(self) -> tuple[int, int]:
-        return pieces(self.shape.m, TILE), pieces(self.shape.n, TILE)
+        return ceil_div(self.shape.m, TILE), ceil_div(self.shape.n, TILE)
 
     @property
     def chunks(self) -> int:
-        return pieces(self.shape.k, CHUNK_K)
+        return ceil_div(self.shape.k, CHUNK_K)
 
     @property
     def slices(self) -> int:
@@ -97,7 +98,7 @@ class Layout:
     @property
     def allowance(self) -> float:
         """How far a group may be from its checksum, as a share of the largest norm that it had along k."""
-        return UNIT_ROUNDOFF * (SPREAD * math.sqrt(pieces(self.chunks, self.slices)) + FLOOR)
+        return UNIT_ROUNDOFF * (SPREAD * math.sqrt(ceil_div(self.chunks, self.slices)) + FLOOR)
 
 
 def full_range_tile(shape: Shape) -> Tile:
@@ -121,9 +122,8 @@ class TensorProduct:
     ) -> None:
         import cupy
 
-        card = cupy.cuda.Device().attributes
-        pipeline = pipeline_for(compiler, card["MaxSharedMemoryPerBlockOptin"])
-        self.layout = layout = Layout(shape, card["MultiProcessorCount"])
+        pipeline = pipeline_for(compiler, cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
+        self.layout = layout = Layout(shape, multiprocessors())
         self._allocate = cupy.cuda.alloc
         *self._offsets, self._workspace_bytes = itertools.accumulate(layout.workspace_bytes, initial=0)
 

@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from workloads.ft_sgemm.faults import Protection
-from workloads.ft_sgemm.product import UNIT_ROUNDOFF, Array, Shape, pieces
+from workloads.ft_sgemm.product import UNIT_ROUNDOFF, Array, Shape
 from workloads.gpu.compiler import Compiler, Define
+from workloads.gpu.sizing import ceil_div
 
 SOURCE = Path(__file__).with_name("tiled.cu")
 TileName = Literal["small", "medium", "large", "tall", "wide", "huge"]
@@ -33,12 +34,12 @@ class Tile:
         return math.prod(self.block) // math.prod(self.thread)
 
     def blocks(self, shape: Shape) -> int:
-        return pieces(shape.m, self.block[0]) * pieces(shape.n, self.block[1])
+        return ceil_div(shape.m, self.block[0]) * ceil_div(shape.n, self.block[1])
 
     def executed_flops(self, shape: Shape, protected: bool) -> int:
         """Counting the overhang at the edges, and each thread's checksum."""
         sums = math.prod(self.thread) + protected
-        return 2 * self.blocks(shape) * self.threads * sums * pieces(shape.k, self.step) * self.step
+        return 2 * self.blocks(shape) * self.threads * sums * ceil_div(shape.k, self.step) * self.step
 
 
 TILES: dict[TileName, Tile] = {

@@ -6,10 +6,11 @@ import numpy as np
 
 from workloads.ft_sgemm.combine import Combiner
 from workloads.ft_sgemm.faults import Protection
-from workloads.ft_sgemm.product import Array, Shape, pieces
+from workloads.ft_sgemm.product import Array, Shape
 from workloads.ft_sgemm.tiled import allowance
 from workloads.ft_sgemm.vendor import cublas_sgemm
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import ceil_div
 
 SOURCE = Path(__file__).with_name("unfused.cu")
 THREADS = 256
@@ -35,7 +36,7 @@ class UnfusedProduct:
         cublas_sgemm(a, b, product, 1, 0)
         if (faults := self._protection.faults) is not None:
             n, counts = self._shape.n, self._protection.counters.array
-            self._launch("inject", pieces(len(faults), THREADS), product, n, self._faults, len(faults), counts)
+            self._launch("inject", ceil_div(len(faults), THREADS), product, n, self._faults, len(faults), counts)
         if self._protection.enabled:
             self._repair(a, b, product)
         if product is not c:
@@ -51,14 +52,14 @@ class UnfusedProduct:
         import cupy
 
         sums = cupy.empty((matrix.shape[0], 2), np.float64)
-        self._launch("row_sums", pieces(len(sums), THREADS // 32), matrix, *matrix.shape, weights, sums)
+        self._launch("row_sums", ceil_div(len(sums), THREADS // 32), matrix, *matrix.shape, weights, sums)
         return sums
 
     def _column_sums(self, matrix: Array, weights: Array = None) -> Array:
         import cupy
 
         sums = cupy.zeros((matrix.shape[1], 2), np.float64)
-        grid = pieces(matrix.shape[0], ROWS_PER_BLOCK), pieces(len(sums), THREADS)
+        grid = ceil_div(matrix.shape[0], ROWS_PER_BLOCK), ceil_div(len(sums), THREADS)
         self._launch("column_sums", grid, matrix, *matrix.shape, weights, sums)
         return sums
 
@@ -67,7 +68,7 @@ class UnfusedProduct:
 
         count, share = len(actual), np.float32(allowance(self._shape.k))
         found = cupy.zeros(1 + count, np.int32)
-        self._launch("find_suspects", pieces(count, THREADS), actual, predicted, count, share, found)
+        self._launch("find_suspects", ceil_div(count, THREADS), actual, predicted, count, share, found)
         return found
 
     def _launch(self, name: str, grid: int | tuple[int, int], *arguments: Array) -> None:

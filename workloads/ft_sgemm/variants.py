@@ -13,7 +13,8 @@ from workloads.ft_sgemm.tensor import TensorProduct, full_range_tile, peak_produ
 from workloads.ft_sgemm.tiled import TILES, TiledProduct, TileName
 from workloads.ft_sgemm.unfused import UnfusedProduct
 from workloads.ft_sgemm.vendor import cublas_sgemm
-from workloads.gpu.compiler import Compiler
+from workloads.gpu.compiler import Compiler, load_each
+from workloads.gpu.sizing import multiprocessors
 from workloads.gpu.stopwatch import fastest
 
 UNPROTECTED = ("vendor", "plain")
@@ -65,20 +66,17 @@ def _peak(operands: Operands, compiler: Compiler, protection: Protection) -> Var
     return Variant(product, counts, {"fp32": flops}, {"path": "fp32"})
 
 
-def candidate_tiles(shape: Shape, multiprocessors: int) -> list[TileName]:
+def candidate_tiles(shape: Shape, sms: int) -> list[TileName]:
     """The two smallest cannot win once a larger one fills the card, and would take longest to time."""
-    fills_card = TILES["large"].blocks(shape) >= 2 * multiprocessors and min(shape.m, shape.n) > 32
+    fills_card = TILES["large"].blocks(shape) >= 2 * sms and min(shape.m, shape.n) > 32
     return [name for name in TILES if not (fills_card and name in ("small", "medium"))]
 
 
 def _fastest_tile(operands: Operands, compiler: Compiler, protection: Protection) -> TileName:
-    import cupy
-
     shape, clean, scratch = operands.shape, dataclasses.replace(protection, faults=None), operands.empty_result()
-    names = candidate_tiles(shape, cupy.cuda.Device().attributes["MultiProcessorCount"])
-    return fastest(
-        {name: _trial(TiledProduct(shape, TILES[name], compiler, clean), operands, scratch) for name in names}
-    )
+    names = candidate_tiles(shape, multiprocessors())
+    products = load_each(lambda name: TiledProduct(shape, TILES[name], compiler, clean), names)
+    return fastest({name: _trial(product, operands, scratch) for name, product in products.items()})
 
 
 def _trial(multiply: Multiply, operands: Operands, scratch: object) -> Callable[[], None]:

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from workloads.contract import BadInput, Case, Check, Context, Count, Device, Rate, RunFailed, Scalar, Workload
+from workloads.contract import BadInput, Case, Check, Context, Count, Device, Rate, Scalar, Workload
 from workloads.ft_sgemm import validation, variants
 from workloads.ft_sgemm.data import DataName, make_operands
 from workloads.ft_sgemm.faults import FaultCounts, FaultKind, draw
@@ -18,7 +18,7 @@ from workloads.ft_sgemm.product import LONGEST_SIDE, Shape
 from workloads.ft_sgemm.tensor import CHECKED_TILE
 from workloads.ft_sgemm.tiled import TILES, TileName
 from workloads.ft_sgemm.vendor import cublas_sgemm
-from workloads.gpu.memory import require_memory
+from workloads.gpu.memory import require_host_memory, require_memory
 
 MOST_FAULTS = 1_000_000
 ALWAYS_IN_PROBLEM = ("m", "n", "k", "alpha", "beta")
@@ -130,8 +130,6 @@ def _require_memory(shape: Shape, device: Device) -> None:
     needed_bytes = 16 * (shape.m + shape.n + 2 * CHECKED_TILE) * shape.k + 32 * shape.m * shape.n
     what = f"a product of {shape.m} × {shape.n} × {shape.k}, with its check,"
     if device == "gpu":
-        return require_memory(needed_bytes, what)
-    import psutil
-
-    if 2 * needed_bytes > (free_bytes := psutil.virtual_memory().available):  # NumPy's temporaries double it
-        raise RunFailed(f"{what} needs {2 * needed_bytes:,} bytes of memory, and {free_bytes:,} bytes are free")
+        require_memory(needed_bytes, what)
+    else:
+        require_host_memory(2 * needed_bytes, what)  # NumPy's temporaries double it

@@ -8,13 +8,18 @@ import functools
 import hashlib
 import os
 import tempfile
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from workloads.gpu.kernel import Kernel
 
 Define = bool | int | str
 SHARED_HEADERS = Path(__file__).parent
+Key = TypeVar("Key", bound=Hashable)
+Loaded = TypeVar("Loaded")
 
 
 class CompileError(RuntimeError):
@@ -61,6 +66,14 @@ class Compiler:
     def kernel(self, source: Path, name: str, /, **defines: Define) -> Kernel:
         """The `extern "C"` kernel `name`, loaded on the current card. Later calls cost a dictionary look-up."""
         return _load(self, _current_device(), source, name, tuple(defines.items()))
+
+
+def load_each(load: Callable[[Key], Loaded], keys: Sequence[Key]) -> dict[Key, Loaded]:
+    """`load` of each key, on the current card. NVRTC runs outside Python's lock, so kernels compile side by side."""
+    import cupy
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=cupy.cuda.Device().use) as pool:
+        return dict(zip(keys, pool.map(load, keys), strict=True))
 
 
 def cache_folder() -> Path:

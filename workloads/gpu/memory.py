@@ -1,11 +1,37 @@
-"""Refuse a problem that does not fit the card, before allocating any of it."""
+"""Arrays on the card or the host: refuse those that do not fit before allocating any, and make an output ready."""
+
+from typing import Any
+
+import numpy as np
 
 from workloads.contract import RunFailed
+
+NAN_BYTE = 0xFF
 
 
 def require_memory(needed_bytes: int, what: str) -> None:
     import cupy
 
     free_bytes = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+    _require(needed_bytes, free_bytes, what, "GPU")
+
+
+def require_host_memory(needed_bytes: int, what: str) -> None:
+    import psutil
+
+    _require(needed_bytes, psutil.virtual_memory().available, what, "host")
+
+
+def _require(needed_bytes: int, free_bytes: int, what: str, where: str) -> None:
     if needed_bytes > free_bytes:
-        raise RunFailed(f"{what} needs {needed_bytes:,} bytes of GPU memory, and {free_bytes:,} bytes are free")
+        raise RunFailed(f"{what} needs {needed_bytes:,} bytes of {where} memory, and {free_bytes:,} bytes are free")
+
+
+def reset_output(output: Any, first_values: Any = None) -> None:
+    """Give a contiguous array of floats its first values or, if it has none, NaNs. CuPy compiles nothing for this."""
+    if isinstance(output, np.ndarray):
+        output[...] = np.nan if first_values is None else first_values
+    elif first_values is None:
+        output.data.memset_async(NAN_BYTE, output.nbytes)
+    else:
+        output.data.copy_from_device_async(first_values.data, output.nbytes)

@@ -3,17 +3,16 @@
 import functools
 import statistics
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from workloads.gpu.compiler import Compiler
+from workloads.gpu.compiler import Compiler, Key
+from workloads.gpu.sizing import multiprocessors
 
 SOURCE = Path(__file__).with_name("stopwatch.cu")
 PATIENCE_CYCLES = 100_000_000  # about 50 ms
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Stopwatch:
@@ -21,9 +20,9 @@ class Stopwatch:
         import cupy
         import cupyx
 
-        attributes = cupy.cuda.Device().attributes
-        self._blocks = 4 * attributes["MultiProcessorCount"]
-        self._filler = cupy.zeros(max(3 * attributes["L2CacheSize"], 1 << 20) // 16 * 4, dtype=np.uint32)
+        l2_bytes = cupy.cuda.Device().attributes["L2CacheSize"]
+        self._blocks = 4 * multiprocessors()
+        self._filler = cupy.zeros(max(3 * l2_bytes, 1 << 20) // 16 * 4, dtype=np.uint32)
         self._flags = cupyx.zeros_pinned(2, dtype=np.int32)
         self._clear_l2 = Compiler().kernel(SOURCE, "clear_l2")
         self._hold = Compiler().kernel(SOURCE, "hold")

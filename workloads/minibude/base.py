@@ -7,8 +7,9 @@ import numpy as np
 
 from workloads.contract import RunFailed
 from workloads.gpu.compiler import Compiler, Define
+from workloads.gpu.sizing import ceil_div
 from workloads.minibude.deck import Deck
-from workloads.minibude.scorer import Cost, Scorer, ceil_div, executed, upload
+from workloads.minibude.scorer import Cost, Scorer, executed, upload
 
 SOURCE = Path(__file__).with_name("base.cu")
 REGISTERS_PER_SM = 65_536

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import ceil_div, multiprocessors
 from workloads.minibude.deck import Array, Deck
 from workloads.minibude.layout import Layout, lay_out
-from workloads.minibude.scorer import WARP, Cost, Scorer, ceil_div, executed, floats, multiprocessors, upload
+from workloads.minibude.scorer import WARP, Cost, Scorer, executed, floats, upload
 
 SOURCE = Path(__file__).with_name("culled.cu")
 KERNELS = ("build_index", "count_queries", "cut_chunks", "sort_queries", "order_chunks", "score_tasks")

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import ceil_div, multiprocessors
 from workloads.minibude.deck import Deck
 from workloads.minibude.layout import lay_out
-from workloads.minibude.scorer import WARP, Cost, Scorer, ceil_div, executed, floats, multiprocessors, upload
+from workloads.minibude.scorer import WARP, Cost, Scorer, executed, floats, upload
 
 SOURCE = Path(__file__).with_name("peak.cu")
 ROWS, COLUMNS = 16, 8  # the shape of one matrix instruction

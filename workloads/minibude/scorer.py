@@ -48,13 +48,3 @@ def floats(*vectors: Array) -> Array:
     """A kernel's argument that is a float3, or a struct of them."""
     values = np.concatenate(vectors).astype(np.float32)
     return values.view([("values", np.float32, len(values))])
-
-
-def multiprocessors() -> int:
-    import cupy
-
-    return int(cupy.cuda.Device().attributes["MultiProcessorCount"])
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)

@@ -7,9 +7,10 @@ import numpy as np
 
 from workloads.contract import RunFailed
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import ceil_div
 from workloads.minibude.deck import Array, Deck
 from workloads.minibude.reference import reference_energies
-from workloads.minibude.scorer import ceil_div, upload
+from workloads.minibude.scorer import upload
 from workloads.minibude.validation import check_energies
 
 SOURCE = Path(__file__).with_name("witness.cu")

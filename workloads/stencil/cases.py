@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workloads.contract import Case, RunFailed, Scalar
-from workloads.gpu.compiler import Compiler
-from workloads.gpu.memory import require_memory
+from workloads.contract import Case, Scalar
+from workloads.gpu.compiler import Compiler, load_each
+from workloads.gpu.memory import require_host_memory, require_memory, reset_output
 from workloads.gpu.stopwatch import time_in_turn
 from workloads.stencil.field import Field
 from workloads.stencil.grid import INTERIOR
@@ -22,16 +22,11 @@ GRIDS = 3  # the input, the output and a scratch
 HOST_CHECK_BYTES_PER_CELL = 24
 WORTH_TIMING = 1.35  # times the best predicted time
 TIMED_PASSES = 4
-NAN_BYTE = 0xFF
 
 
 def reference(problem: Problem) -> Case:
-    import psutil
-
     grid = problem.grid
-    needed_bytes = GRIDS * grid.nbytes + HOST_CHECK_BYTES_PER_CELL * grid.cells
-    if needed_bytes > (free_bytes := psutil.virtual_memory().available):
-        raise RunFailed(f"{grid} needs {needed_bytes:,} bytes of host memory, and {free_bytes:,} bytes are free")
+    require_host_memory(GRIDS * grid.nbytes + HOST_CHECK_BYTES_PER_CELL * grid.cells, str(grid))
     source = np.random.default_rng(problem.seed % 2**64).random(grid.shape, grid.real)
     source[INTERIOR] += 1
     out, scratch = np.empty_like(source), np.empty_like(source)
@@ -58,11 +53,8 @@ def base(problem: Problem, compiler: Compiler, block: Block) -> Case:
 def peak(problem: Problem, compiler: Compiler) -> Case:
     grids = CardGrids(problem, compiler)
     ranked = plans(problem.grid, problem.steps, Card.current())
-    schedules = {
-        plan: schedule_of(plan, problem.grid, compiler)
-        for plan in ranked
-        if predicted_ns(plan) <= WORTH_TIMING * predicted_ns(ranked[0])
-    }
+    promising = [plan for plan in ranked if predicted_ns(plan) <= WORTH_TIMING * predicted_ns(ranked[0])]
+    schedules = load_each(lambda plan: schedule_of(plan, problem.grid, compiler), promising)
     plan = _fastest_plan(grids, schedules)
     return grids.exact_case(schedules[plan], {"tile": plan[0].describe(problem.grid), "steps_per_pass": plan[0].steps})
 
@@ -105,4 +97,4 @@ class CardGrids:
 
     def _poison(self) -> None:
         for array in (self.out, self.scratch):
-            array.data.memset_async(NAN_BYTE, array.nbytes)
+            reset_output(array)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import multiprocessors
 from workloads.stencil.grid import Grid
 from workloads.stencil.passes import Block, Schedule, Tile, default_planes
 
@@ -47,8 +48,7 @@ class Card:
     def current() -> "Card":
         import cupy
 
-        attributes = cupy.cuda.Device().attributes
-        return Card(attributes["MultiProcessorCount"], attributes["MaxSharedMemoryPerBlockOptin"])
+        return Card(multiprocessors(), cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from workloads.contract import BadInput
+from workloads.gpu.sizing import ceil_div
 
 Op = Literal["N", "T", "C"]  # none, transpose, conjugate transpose
 Array = Any  # of NumPy or of CuPy
@@ -11,10 +12,6 @@ Array = Any  # of NumPy or of CuPy
 ELEMENT_BYTES = 16
 ATOM_M, ATOM_N = 16, 8  # the smallest part of C that a warp computes
 MAX_SIDE, MAX_ATOMS = 2**28, 2**31 - 1  # the kernels count both in 32 bits
-
-
-def ceil_div(amount: int, unit: int) -> int:
-    return -(-amount // unit)
 
 
 @dataclass(frozen=True)

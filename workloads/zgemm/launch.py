@@ -12,7 +12,8 @@ import numpy as np
 
 from workloads.gpu.compiler import Compiler, Define
 from workloads.gpu.kernel import Kernel
-from workloads.zgemm.gemm import Array, Gemm, ceil_div
+from workloads.gpu.sizing import ceil_div, multiprocessors
+from workloads.zgemm.gemm import Array, Gemm
 from workloads.zgemm.tensor_map import by_value, has_whole_runs, tensor_map
 from workloads.zgemm.tilings import Tiling
 
@@ -66,12 +67,6 @@ def load(gemm: Gemm, tiling: Tiling, compiler: Compiler) -> Product:
     threads = 32 * (tiling.warps + (4 if _consumer_registers(tiling, compiler) else 1))
     resident = min(kernel.blocks_per_sm(threads, shared_bytes), tiling.blocks_per_sm) * multiprocessors()
     return Product(gemm, tiling, kernel, min(tiles, resident), threads, shared_bytes)
-
-
-def multiprocessors() -> int:
-    import cupy
-
-    return int(cupy.cuda.Device().attributes["MultiProcessorCount"])
 
 
 def source(tiling: Tiling) -> Path:

@@ -8,8 +8,9 @@ import numpy as np
 
 from workloads.contract import BadInput
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import multiprocessors
 from workloads.zgemm.gemm import ELEMENT_BYTES, Array, Gemm, Op
-from workloads.zgemm.launch import Product, load, multiprocessors
+from workloads.zgemm.launch import Product, load
 from workloads.zgemm.tilings import candidates
 
 PRODUCTS = {"4m": 4, "3m": 3}

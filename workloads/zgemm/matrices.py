@@ -8,7 +8,9 @@ import numpy as np
 
 from workloads.contract import Device
 from workloads.gpu.compiler import Compiler
-from workloads.zgemm.gemm import Array, Gemm, ceil_div
+from workloads.gpu.memory import reset_output
+from workloads.gpu.sizing import ceil_div
+from workloads.zgemm.gemm import Array, Gemm
 
 SOURCE = Path(__file__).with_name("matrices.cu")
 THREADS = 256
@@ -31,12 +33,7 @@ class Operands:
 
     def reset(self, output: Array) -> None:
         """Give `output` the first values of C, or NaNs where the product must not read it."""
-        if isinstance(output, np.ndarray):
-            output[...] = np.nan if self.c is None else self.c
-        elif self.c is None:
-            output.data.memset_async(0xFF, output.nbytes)
-        else:
-            output.data.copy_from_device_async(self.c.data, output.nbytes)
+        reset_output(output, self.c)
 
 
 def random_operands(gemm: Gemm, device: Device, seed: int) -> Operands:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from workloads.gpu.compiler import Compiler
-from workloads.zgemm.gemm import ATOM_M, ATOM_N, ELEMENT_BYTES, Gemm, ceil_div
+from workloads.gpu.sizing import ceil_div
+from workloads.zgemm.gemm import ATOM_M, ATOM_N, ELEMENT_BYTES, Gemm
 
 FP64_TENSOR_CAPABILITIES = (80, 90, 100)
 # 3M's roundings do not average out over so few terms, and could exceed the error bound. Memory limits such a product.

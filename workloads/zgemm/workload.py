@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-import psutil
-
-from workloads.contract import BadInput, Case, Ceiling, Context, Count, Device, Rate, RunFailed, Scalar, Workload
-from workloads.gpu.compiler import Compiler
-from workloads.gpu.memory import require_memory
+from workloads.contract import BadInput, Case, Ceiling, Context, Count, Device, Rate, Scalar, Workload
+from workloads.gpu.compiler import Compiler, load_each
+from workloads.gpu.memory import require_host_memory, require_memory
+from workloads.gpu.sizing import multiprocessors
 from workloads.gpu.stopwatch import fastest
 from workloads.zgemm import reference
 from workloads.zgemm.gemm import Array, Gemm, Op
-from workloads.zgemm.launch import load, multiprocessors
+from workloads.zgemm.launch import load
 from workloads.zgemm.matrices import Operands, random_operands
 from workloads.zgemm.tilings import Tiling, candidates, has_tensor_cores
 from workloads.zgemm.validation import Method, validate
@@ -109,7 +108,8 @@ def _fastest_kernel(
     operands: Operands, c: Array, products: int, compiler: Compiler
 ) -> tuple[Tiling, Callable[[], None]]:
     tilings = candidates(operands.gemm, products, compiler, multiprocessors())[:TILINGS_TIMED]
-    runs = {tiling: load(operands.gemm, tiling, compiler).bind(operands.a, operands.b, c) for tiling in tilings}
+    loaded = load_each(lambda tiling: load(operands.gemm, tiling, compiler), tilings)
+    runs = {tiling: product.bind(operands.a, operands.b, c) for tiling, product in loaded.items()}
     tiling = fastest(runs, rounds=5)
     return tiling, runs[tiling]
 
@@ -127,8 +127,8 @@ def _require_room(gemm: Gemm, device: Device) -> None:
     """For the operands and the witness's output, and on the host for NumPy's temporary arrays as well."""
     if device == "gpu":
         require_memory(gemm.moved_bytes + gemm.c_bytes, _describe(gemm))
-    elif (needed := 2 * gemm.moved_bytes + gemm.c_bytes) > (free := psutil.virtual_memory().available):
-        raise RunFailed(f"{_describe(gemm)} needs {needed:,} bytes of host memory, and {free:,} bytes are free")
+    else:
+        require_host_memory(2 * gemm.moved_bytes + gemm.c_bytes, _describe(gemm))
 
 
 def _describe(gemm: Gemm) -> str:

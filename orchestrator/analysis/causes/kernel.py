@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from orchestrator.analysis.briefs import main_launch
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
@@ -36,10 +36,18 @@ def occupancy_text(record: Record) -> str:
     launch = main_launch(record.launches)
     if not (launch and record.gpu):
         return ""
-    among = f", the largest of {len(record.launches)} kernels," if len(record.launches) > 1 else ""
     limit = f", limited by {occupancy_limit(launch, record.gpu)}" if launch.occupancy < 1 else ""
-    occupancy = percent(100 * launch.occupancy)
+    among, occupancy = _among(launch, record.launches), percent(100 * launch.occupancy)
     return f" {launch.name}{among} has {launch.registers} registers; occupancy is {occupancy}{limit}."
+
+
+def _among(main: Launch, launches: Sequence[Launch]) -> str:
+    if len(launches) < 2:
+        return ""
+    if not main.seconds:
+        return f", the largest of {len(launches)} kernels,"
+    share = main.count * main.seconds / sum(launch.count * (launch.seconds or 0) for launch in launches)
+    return f", with {percent(100 * share)} of the time of {len(launches)} kernels,"
 
 
 def occupancy_limit(launch: Launch, gpu: Gpu) -> str:

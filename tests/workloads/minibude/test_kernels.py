@@ -8,7 +8,8 @@ from support import sample, validated
 
 from workloads.contract import Context, RunFailed
 from workloads.gpu.compiler import Compiler
-from workloads.gpu.kernel import LaunchError, launches_of
+from workloads.gpu.kernel import LaunchError
+from workloads.gpu.launches import launches_of
 from workloads.minibude import MiniBude, base, culled, peak, witness
 from workloads.minibude.deck import ATOM_TYPE
 from workloads.minibude.generate import generate_deck
@@ -150,6 +151,14 @@ def test_culled_sorts_in_batches_and_builds_its_index_in_each(save, monkeypatch)
     case = MiniBude(deck=str(save(generate_deck(100, 10, seed=11, poses=1000)))).prepare("culled", Context())
     assert validated(case).passed
     assert {launch.name: launch.count for launch in launches_of(case.run)} == dict.fromkeys(culled.KERNELS, 3)
+
+
+@gpu
+def test_each_kernel_of_a_run_is_timed():
+    case = MiniBude().prepare("culled", Context())
+    seconds = {launch.name: launch.seconds for launch in launches_of(case.run)}
+    assert max(seconds, key=seconds.get) == "score_tasks"
+    assert min(seconds.values()) > 0
 
 
 @gpu

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workloads.gpu.compiler import Compiler
+from workloads.gpu.sizing import ceil_div
 from workloads.zgemm import launch, matrices
-from workloads.zgemm.gemm import Gemm, ceil_div
+from workloads.zgemm.gemm import Gemm
 from workloads.zgemm.tilings import candidates
 
 SIDES = st.integers(1, 700)
