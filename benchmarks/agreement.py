@@ -19,7 +19,7 @@ from orchestrator.records.store import find_sweep
 from workloads.contract import Context
 from workloads.loading import load
 
-DEFAULT = ["workload=minibude", "variant=peak", "workload.poses=10240,65536"]
+DEFAULT = ["--config-dir", str(Path(__file__).with_name("conf")), "suite=agreement"]
 PROFILED_RUNS = 5
 
 

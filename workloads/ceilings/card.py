@@ -62,7 +62,7 @@ def survey(compiler: Compiler) -> Readings:
         for name, unit in units_of(compiler).items():
             rate, wrong[name] = _checked_rate(unit.probe(compiler))
             metrics |= unit.quantity.metric(name, rate)
-    metrics["launch_latency_us"] = Metric(_launch_latency_s(compiler) * 1e6, "µs", better="lower")
+    metrics["launch_latency_us"] = Metric(_launch_latency_s() * 1e6, "µs", better="lower")
     return Readings(metrics, verdict(wrong, "count of the probes' outputs that differ from NumPy's"))
 
 
@@ -71,11 +71,11 @@ def _checked_rate(probe: Probe) -> tuple[float, int]:
     return rate, wrong_outputs(probe, repeats)
 
 
-def _launch_latency_s(compiler: Compiler) -> float:
+def _launch_latency_s() -> float:
     """An empty kernel between two events."""
-    launch = partial(bandwidth.kernel(compiler, "empty"), 1, 1)
-    launch()
-    return statistics.median(stopwatch().sample(launch, cold=False) for _ in range(LATENCY_SAMPLES))
+    watch = stopwatch()
+    watch.queue_nothing()
+    return statistics.median(watch.sample(watch.queue_nothing, cold=False) for _ in range(LATENCY_SAMPLES))
 
 
 @contextmanager

@@ -34,5 +34,3 @@ extern "C" __global__ void read(unsigned* sums, const uint4* in) {
     for (int distance = 16; distance; distance /= 2) sum += __shfl_xor_sync(~0u, sum, distance);
     if (threadIdx.x % 32 == 0) atomicAdd(sums + blockIdx.x, sum);
 }
-
-extern "C" __global__ void empty() {}

@@ -5,8 +5,12 @@ Both are always queued. The GPU decides which of the two returns at once, so the
 
 import itertools
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +18,7 @@ from workloads.ft_sgemm.combine import Combiner
 from workloads.ft_sgemm.faults import Protection
 from workloads.ft_sgemm.product import UNIT_ROUNDOFF, Array, Shape
 from workloads.ft_sgemm.tiled import TILES, Tile, TiledProduct
-from workloads.gpu.compiler import Compiler, Define
+from workloads.gpu.compiler import Compiler, Define, load_each
 from workloads.gpu.sizing import ceil_div, multiprocessors
 
 SPLIT_SOURCE = Path(__file__).with_name("split.cu")
@@ -109,16 +113,23 @@ def peak_product(
     shape: Shape, compiler: Compiler, protection: Protection, *, aligned: bool = True
 ) -> "TensorProduct | TiledProduct":
     """`aligned` promises that B and C start at multiples of 16 bytes."""
-    full_range = TiledProduct(shape, full_range_tile(shape), compiler, protection, aligned=aligned, two_level=True)
+    full_range = partial(
+        TiledProduct, shape, full_range_tile(shape), compiler, protection, aligned=aligned, two_level=True
+    )
     is_small = math.prod(shape) <= SMALL_VOLUME and shape.k <= SMALL_K
     if is_small or shape.k < CHUNK_K or compiler.capability < 80:  # in a short sum, the split's own error would show
-        return full_range
+        return full_range()
     return TensorProduct(shape, compiler, protection, full_range, aligned)
 
 
 class TensorProduct:
     def __init__(
-        self, shape: Shape, compiler: Compiler, protection: Protection, full_range: TiledProduct, aligned: bool
+        self,
+        shape: Shape,
+        compiler: Compiler,
+        protection: Protection,
+        full_range: Callable[[], TiledProduct],
+        aligned: bool,
     ) -> None:
         import cupy
 
@@ -127,13 +138,17 @@ class TensorProduct:
         self._allocate = cupy.cuda.alloc
         *self._offsets, self._workspace_bytes = itertools.accumulate(layout.workspace_bytes, initial=0)
 
-        self._split = compiler.kernel(SPLIT_SOURCE, "split_operands")
+        macros = pipeline.defines(protected=protection.enabled, aligned=aligned and shape.n % 2 == 0)
+        loaders: list[Callable[[], Any]] = [
+            partial(compiler.kernel, SPLIT_SOURCE, "split_operands"),
+            partial(compiler.kernel, SOURCE, "sgemm_tensor", **macros),
+            full_range,
+        ]
+        self._split, self._multiply, self._full_range = load_each(operator.call, loaders).values()
         split_warps = min(MOST_SPLIT_WARPS, layout.chunks // layout.slices)
         self._split_launch = (sum(layout.tiles) * TILE // STRIP, layout.slices), (32 * split_warps,)
         self._split_fixed = (*map(np.int32, shape), np.int32(layout.tiles[1] * TILE // STRIP))
 
-        macros = pipeline.defines(protected=protection.enabled, aligned=aligned and shape.n % 2 == 0)
-        self._multiply = compiler.kernel(SOURCE, "sgemm_tensor", **macros)
         self._launch = (layout.blocks,), (pipeline.threads,)
         self._shared_bytes = pipeline.stages * STAGE_BYTES
         self._fixed = (
@@ -142,7 +157,6 @@ class TensorProduct:
             *protection.arguments(shape, (TILE, TILE)),
         )
         self._combine = Combiner(shape, layout.slices, compiler) if layout.slices > 1 else None
-        self._full_range = full_range
 
     def __call__(self, a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
         workspace = self._allocate(self._workspace_bytes)  # CuPy's pool lends it again only to this stream

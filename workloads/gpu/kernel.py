@@ -1,11 +1,14 @@
 """Launch a compiled kernel."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 Extent = int | tuple[int, ...]
 Shape = tuple["Kernel", tuple[int, ...], tuple[int, ...], int]  # with its grid, block and dynamic shared bytes
@@ -31,8 +34,7 @@ class Kernel:
 
     def __call__(self, grid: Extent, block: Extent, *args: Any, shared_bytes: int = 0) -> None:
         """Queue a launch on the current stream. Scalars are NumPy scalars of the parameter's exact type."""
-        grid = grid if isinstance(grid, tuple) else (grid,)
-        block = block if isinstance(block, tuple) else (block,)
+        grid, block = _axes(grid), _axes(block)
         if math.prod(block) > self.max_threads:
             raise LaunchError(
                 f"{self.name} cannot run with {math.prod(block)} threads a block: "
@@ -44,6 +46,22 @@ class Kernel:
             launch((self, grid, block, shared_bytes), partial(self._function, grid, block, args, shared_bytes))
         else:
             self._function(grid, block, args, shared_bytes)
+
+    def packed(self, grid: Extent, block: Extent, *args: Any, shared_bytes: int = 0) -> Callable[[], None]:
+        """For a launch that is made many times on the current stream: with its arguments packed once, it takes the
+        host half as long. They are CuPy arrays and NumPy scalars, and the shape must have been launched before."""
+        import cupy
+
+        if launcher.get():
+            return partial(self, grid, block, *args, shared_bytes=shared_bytes)
+        values = [
+            arg.data.ptr.to_bytes(8, "little") if isinstance(arg, cupy.ndarray) else arg.data.tobytes() for arg in args
+        ]
+        pointers = (ctypes.c_char_p * len(values))(*values)  # which keeps the values alive
+        extents = [size for extent in (grid, block) for size in (*_axes(extent), 1, 1)[:3]]
+        fixed = self._function.ptr, *extents, shared_bytes, cupy.cuda.get_current_stream().ptr
+        queue = cupy.cuda.driver.launchKernel
+        return lambda: queue(*fixed, ctypes.addressof(pointers), 0)
 
     def blocks_per_sm(self, threads: int, shared_bytes: int = 0) -> int:
         """How many blocks of this size fit on one multiprocessor at once."""
@@ -60,3 +78,12 @@ class Kernel:
         if shared_bytes > limit:
             raise LaunchError(f"{self.name} needs {shared_bytes} bytes of shared memory a block; the card has {limit}")
         self.raw.max_dynamic_shared_size_bytes = self._shared_limit = shared_bytes
+
+
+def by_value(content: bytes) -> Any:
+    """`content` in the form that CuPy passes to a kernel as one struct."""
+    return np.frombuffer(content, f"V{len(content)}")
+
+
+def _axes(extent: Extent) -> tuple[int, ...]:
+    return extent if isinstance(extent, tuple) else (extent,)

@@ -1,4 +1,6 @@
-// The two kernels that run just before a timed region.
+// The kernels that run just before a timed region.
+
+extern "C" __global__ void empty() {}
 
 // Reads a buffer larger than L2. Reading, unlike writing, leaves no dirty lines for the timed kernel to evict.
 // The buffer is all zeros, so the store never happens; it only keeps the loads alive.

@@ -1,6 +1,7 @@
 """Time queued GPU work with CUDA events, from a cold L2 and without Python's launch time."""
 
 import functools
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -13,19 +14,23 @@ from workloads.gpu.sizing import multiprocessors
 
 SOURCE = Path(__file__).with_name("stopwatch.cu")
 PATIENCE_CYCLES = 100_000_000  # about 50 ms
+# What a launch costs the card depends, by about a microsecond, on how many came before it, modulo 4. A random number of
+# empty ones before each sample keeps a process from meeting only the good places or only the bad ones.
+LAUNCH_PLACES = 4
 
 
 class Stopwatch:
     def __init__(self) -> None:
         import cupy
-        import cupyx
 
         l2_bytes = cupy.cuda.Device().attributes["L2CacheSize"]
         self._blocks = 4 * multiprocessors()
         self._filler = cupy.zeros(max(3 * l2_bytes, 1 << 20) // 16 * 4, dtype=np.uint32)
-        self._flags = cupyx.zeros_pinned(2, dtype=np.int32)
+        self._flags = np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.int32, 2)
         self._clear_l2 = Compiler().kernel(SOURCE, "clear_l2")
         self._hold = Compiler().kernel(SOURCE, "hold")
+        self.queue_nothing = functools.partial(Compiler().kernel(SOURCE, "empty"), 1, 1)
+        self._random = random.Random(0)
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._elapsed_ms = cupy.cuda.get_elapsed_time
 
@@ -37,6 +42,8 @@ class Stopwatch:
     def sample(self, run: Callable[[], object], *, cold: bool = True) -> float:
         """The seconds that the card spends on what `run` queues. `run` must have been called before, to warm it up."""
         self._flags[:] = 0
+        for _ in range(self._random.randrange(LAUNCH_PLACES)):
+            self.queue_nothing()
         if cold:
             self._clear_l2(self._blocks, 512, self._filler, np.int64(self._filler.size // 4))
         self._hold(1, 1, np.uint64(self._flags.ctypes.data), np.int64(PATIENCE_CYCLES))

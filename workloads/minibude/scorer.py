@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workloads.contract import Ceiling, Scalar
+from workloads.gpu.kernel import by_value
 from workloads.minibude.deck import Array
 
 WARP = 32
@@ -44,7 +45,6 @@ def upload(array: Array, dtype: Any = None) -> Any:
     return cupy.asarray(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8))
 
 
-def floats(*vectors: Array) -> Array:
+def floats(*vectors: Array) -> Any:
     """A kernel's argument that is a float3, or a struct of them."""
-    values = np.concatenate(vectors).astype(np.float32)
-    return values.view([("values", np.float32, len(values))])
+    return by_value(np.concatenate(vectors).astype(np.float32).tobytes())

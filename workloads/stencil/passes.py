@@ -1,8 +1,9 @@
 """The two kernels as passes over a grid, and a run as a chain of passes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,14 @@ class Pass:
     block: tuple[int, ...]
     layout: tuple[Any, ...]  # the kernel's arguments after the weights
     shared_bytes: int = 0
+
+    def queue(self, *grids_and_weights: Any) -> None:
+        self.kernel(self.blocks, self.block, *grids_and_weights, *self.layout, shared_bytes=self.shared_bytes)
+
+    def packed(self, *grids_and_weights: Any) -> Callable[[], None]:
+        return self.kernel.packed(
+            self.blocks, self.block, *grids_and_weights, *self.layout, shared_bytes=self.shared_bytes
+        )
 
 
 Schedule = Sequence[tuple[Pass, int]]  # each pass, and how many times in a row
@@ -125,6 +134,11 @@ def run_passes(schedule: Schedule, out: Any, scratch: Any, source: Any, c0: Any,
     """Queue the passes from `source`, which stays as it is, so that the last one writes `out`."""
     target, spare = (out, scratch) if count_passes(schedule) % 2 else (scratch, out)
     for one, times in schedule:
-        for _ in range(times):
-            one.kernel(one.blocks, one.block, target, source, c0, c1, *one.layout, shared_bytes=one.shared_bytes)
-            source, target, spare = target, spare, target
+        one.queue(target, source, c0, c1)
+        if times > 1:  # each direction is packed when its turn comes, while the card works on the pass before
+            directions = (one.packed(*grids, c0, c1) for grids in ((spare, target), (target, spare)))
+            for launch in islice(cycle(directions), times - 1):
+                launch()
+        if times % 2:
+            target, spare = spare, target
+        source = spare

@@ -34,7 +34,7 @@ TILES: Mapping[tuple[int, bool], Mapping[Tile, Pace]] = {
 }
 # Bytes of the grid that memory lets a multiprocessor read and write in a nanosecond.
 SINGLE_BYTES_PER_NS, FUSED_BYTES_PER_NS = 11.0, 8.9
-LAUNCH_NS = 9000  # the host's, which no pass can beat
+LAUNCH_NS = 5000  # the host's, which no pass can beat
 MAX_FUSED_NX = 1 << 24  # offsets within a tile have 32 bits
 BLOCK_THREADS, MAX_BLOCK_Z = 256, 64
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from workloads.gpu.compiler import Compiler, Define
-from workloads.gpu.kernel import Kernel
+from workloads.gpu.kernel import Kernel, by_value
 from workloads.gpu.sizing import ceil_div, multiprocessors
 from workloads.zgemm.gemm import Array, Gemm
-from workloads.zgemm.tensor_map import by_value, has_whole_runs, tensor_map
+from workloads.zgemm.tensor_map import has_whole_runs, tensor_map
 from workloads.zgemm.tilings import Tiling
 
 DIRECT_WARPS = 4

@@ -53,7 +53,7 @@ def matmul(
     elif beta:
         raise BadInput("beta scales `out`, so it needs one")
     else:
-        out = cupy.empty((*batch_shape, m, n), np.complex128)
+        out = cupy.ndarray((*batch_shape, m, n), np.complex128)
 
     if out.size and k:
         a, op_a = _as_batch(a, op_a, batch_shape)

@@ -4,9 +4,8 @@ import ctypes
 import functools
 from typing import Any
 
-import numpy as np
-
 from workloads.contract import RunFailed
+from workloads.gpu.kernel import by_value
 from workloads.zgemm.gemm import ELEMENT_BYTES
 
 MAP_BYTES, MAP_ALIGNMENT, AXES = 128, 64, 4
@@ -15,11 +14,6 @@ FLOAT64, NO_INTERLEAVE, SWIZZLE_128B, PROMOTE_128B, FILL_WITH_ZEROS = 8, 0, 3, 2
 RUN_ELEMENTS = 8  # the width of the swizzle
 
 _Buffer = ctypes.c_char * (MAP_BYTES + MAP_ALIGNMENT)
-
-
-def by_value(content: bytes) -> Any:
-    """`content` in the form that CuPy passes to a kernel as one struct."""
-    return np.frombuffer(content, dtype=_struct_type(len(content)))
 
 
 def has_whole_runs(shape: tuple[int, int, int]) -> bool:
@@ -56,11 +50,6 @@ def _geometry(shape: tuple[int, int, int], box_rows: int, box_columns: int) -> t
         (ctypes.c_uint32 * AXES)(2 * RUN_ELEMENTS, box_rows, box_runs, 1),
         (ctypes.c_uint32 * AXES)(1, 1, 1, 1),
     )
-
-
-@functools.cache
-def _struct_type(size: int) -> Any:
-    return np.dtype([("bytes", np.uint8, size)])
 
 
 @functools.cache

@@ -148,5 +148,5 @@ def test_annotations_refuse_unknown_values(fields):
 
 
 def test_a_product_too_large_for_memory_fails_before_allocating():
-    with pytest.raises(RunFailed, match="bytes of memory"):
+    with pytest.raises(RunFailed, match="bytes of host memory"):
         reference(m=1 << 22, n=1 << 22)

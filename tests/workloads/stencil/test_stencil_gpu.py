@@ -50,7 +50,8 @@ def result(cupy, grid, schedule, source):
 
 
 def base_result(cupy, grid, steps, source):
-    return result(cupy, grid, [(Block(32, 8, 1, default_planes(grid)).make_pass(grid, Compiler()), steps)], source)
+    """With every pass launched on its own."""
+    return result(cupy, grid, [(Block(32, 8, 1, default_planes(grid)).make_pass(grid, Compiler()), 1)] * steps, source)
 
 
 @pytest.mark.parametrize("itemsize", [4, 8])
