@@ -59,12 +59,13 @@ def configure(folder: Path, partition: str) -> None:
         (folder / "conf" / group).mkdir(parents=True, exist_ok=True)
     (folder / "conf" / "partition" / f"{partition}.yaml").write_text(f"defaults: [local, _self_]\nname: {partition}\n")
     for name, sweeps in SUITES.items():
-        (folder / "conf" / "suite" / f"{name}.yaml").write_text(f"sweeps: {sweeps}\n")
+        scored = "defaults: [quick, _self_]\n" if name == "example" else ""  # for its reference times
+        (folder / "conf" / "suite" / f"{name}.yaml").write_text(f"{scored}sweeps: {sweeps}\n")
 
 
 def measure(folder: Path, partition: str, *words: str) -> None:
     configure(folder, partition)
-    rackbench(folder, "run", "suite=example", f"partition={partition}", "tracking=none", *words)
+    rackbench(folder, "run", "suite=example", f"partition={partition}", "repeats=3", "tracking=none", *words)
 
 
 def plant(folder: Path) -> None:
@@ -99,6 +100,7 @@ def store(name: str, sources: list[SweepFolder]) -> None:
             created_at=plan.created_at,
             words=plan.words,
             tracking="none",
+            suite=plan.suite if plan.suite and plan.suite.reference_seconds else None,
             partitions={partition: Partition(name=partition, executor="local")},
             points=[record.point for record in records],
         )

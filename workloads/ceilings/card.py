@@ -10,7 +10,7 @@ from workloads.ceilings import arithmetic, bandwidth
 from workloads.ceilings.probe import Probe, best_rate, wrong_outputs
 from workloads.ceilings.readings import BYTES, FLOPS, INSTRUCTIONS, RESULTS, Quantity, verdict
 from workloads.contract import Ceiling, Metric, Readings
-from workloads.gpu.compiler import Compiler
+from workloads.gpu.compiler import FP64_TENSOR_CAPABILITIES, Compiler
 from workloads.gpu.stopwatch import stopwatch
 
 LATENCY_SAMPLES = 101
@@ -35,8 +35,9 @@ UNITS: Mapping[str, Unit] = {
     "sfu": Unit(arithmetic.sfu, RESULTS),
     "host_to_device": Unit(bandwidth.host_to_device, BYTES),
     "device_to_host": Unit(bandwidth.device_to_host, BYTES),
-    # The other chips since Ampere accept the FP64 instruction, but have no tensor unit behind it.
-    "fp64_tensor": Unit(partial(arithmetic.tensor, "fp64_tensor"), FLOPS, lambda level: level in (80, 90, 100)),
+    "fp64_tensor": Unit(
+        partial(arithmetic.tensor, "fp64_tensor"), FLOPS, lambda level: level in FP64_TENSOR_CAPABILITIES
+    ),
     "tf32_tensor": Unit(partial(arithmetic.tensor, "tf32_tensor"), FLOPS, lambda level: level >= 80),
     "fp16_tensor": Unit(partial(arithmetic.tensor, "fp16_tensor"), FLOPS, lambda level: level >= 70),
 }

@@ -18,6 +18,8 @@ from workloads.gpu.kernel import Kernel
 
 Define = bool | int | str
 SHARED_HEADERS = Path(__file__).parent
+# The other chips since Ampere accept the FP64 matrix instruction, but have no tensor unit behind it.
+FP64_TENSOR_CAPABILITIES = (80, 90, 100)
 Key = TypeVar("Key", bound=Hashable)
 Loaded = TypeVar("Loaded")
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from workloads.gpu.compiler import Compiler
+from workloads.gpu.compiler import FP64_TENSOR_CAPABILITIES, Compiler
 from workloads.gpu.sizing import ceil_div
 from workloads.zgemm.gemm import ATOM_M, ATOM_N, ELEMENT_BYTES, Gemm
 
-FP64_TENSOR_CAPABILITIES = (80, 90, 100)
 # 3M's roundings do not average out over so few terms, and could exceed the error bound. Memory limits such a product.
 MIN_K_FOR_3M = 16
 
