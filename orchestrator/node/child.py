@@ -7,6 +7,7 @@ import os
 import signal
 import statistics
 import sys
+import time
 import traceback
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -19,7 +20,7 @@ from msgspec.structs import asdict, replace
 
 from orchestrator.node.card import Card
 from orchestrator.node.cuda_setup import start_cuda
-from orchestrator.node.measure import Measured, measure
+from orchestrator.node.measure import RECOVERY_S, Measured, measure
 from orchestrator.node.messages import Reply, Task
 from orchestrator.records.schema import Metric, Record, Scalar, Validation
 from workloads.contract import BadInput, Case, Context, Experiment, RunFailed
@@ -99,6 +100,7 @@ def _measure_ceilings(task: Task, names: Iterable[str], ceilings: dict[str, floa
     if names := list(names):
         start_cuda()
         _free_gpu_memory()
+        time.sleep(RECOVERY_S)
         rates = load(str(task.ceilings_target), Path(task.workdir)).value(names)
         ceilings.update({name: rates.get(name) for name in names})
 

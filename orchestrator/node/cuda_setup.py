@@ -1,9 +1,9 @@
 """Start CuPy, or say what to install."""
 
-import ctypes
 import functools
 import os
 
+from orchestrator.node import cuda_driver
 from workloads.contract import RunFailed
 from workloads.gpu.compiler import cache_folder
 
@@ -32,9 +32,7 @@ def install_line(driver_major: int) -> str:
 
 
 def _driver_major() -> int:
-    version = ctypes.c_int()
-    ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000
+    return int(cuda_driver.version().partition(".")[0])
 
 
 def _gist(error: Exception) -> str:

@@ -16,6 +16,8 @@ from orchestrator.records.schema import Launch, MeasureOptions, Telemetry, Timin
 from workloads.contract import Case, Check, Experiment, Metric
 
 WARM_UP_S = 0.2  # under the load that is sampled, for the clock to settle from idle or from the last point
+# A heavy load leaves its mark for about half a second: the power cap stays on, or the real clock runs 5% fast.
+RECOVERY_S = 0.7
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,12 @@ def _cpu_case(case: Case, options: MeasureOptions) -> Measured:
     return Measured(_validate(case), timing, _rates(case, timing))
 
 
+def _is_warm(watcher: Watcher, began: float) -> bool:
+    """A throttle that an earlier load set off gets time to lift. One that outlasts that time is this load's own."""
+    now = time.perf_counter()
+    return now - began >= WARM_UP_S + (RECOVERY_S if watcher.throttled(now, now) else 0)
+
+
 def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
     from workloads.gpu.launches import launches_of
     from workloads.gpu.stopwatch import rest_after, stopwatch
@@ -89,9 +97,9 @@ def _gpu_case(case: Case, options: MeasureOptions, card: Card) -> Measured:
         return seconds
 
     with Watcher(card) as watcher:
-        warm_at = time.perf_counter() + WARM_UP_S
+        began = time.perf_counter()
         launches = msgspec.convert(launches_of(case.run), list[Launch], from_attributes=True)
-        while time.perf_counter() < warm_at:
+        while not _is_warm(watcher, began):
             rest_after(watch.sample(case.run))
         samples = sample_until_known(sample, options)
         seconds = statistics.median(samples.seconds)

@@ -1,5 +1,6 @@
 """The steps of a GPU measurement, on a stand-in for the card."""
 
+import math
 import time
 
 import pytest
@@ -15,6 +16,7 @@ class Card:
 
     held = True
     other_processes = 0
+    throttled_until = 0
 
     def __init__(self):
         self.steps, self.sampled_at = [], []
@@ -38,7 +40,7 @@ class Card:
         return 500.0
 
     def throttled(self, start, end):
-        return False
+        return start < self.throttled_until
 
     def summary(self, start, end):
         return Telemetry(power_w=500.0)
@@ -71,6 +73,15 @@ def test_samples_rest_then_a_loop_gives_energy_then_the_output_is_checked(card):
     assert min(b - a for a, b in zip(card.sampled_at, card.sampled_at[1:], strict=False)) >= 5e-3
     assert measured.metrics["gflops"].value == pytest.approx(2000)
     assert (measured.timing.sustained_seconds, measured.timing.joules) == (1.2e-3, pytest.approx(0.6))
+
+
+def test_sampling_waits_for_the_last_points_throttle_to_lift_but_not_for_one_that_stays(card):
+    options = MeasureOptions(sustain_s=0, window_s=0.05)
+    card.throttled_until = time.perf_counter() + 2 * measuring.WARM_UP_S
+    assert measuring.measure(case_on(card), options, card).timing.throttled == []
+    card.throttled_until = math.inf
+    timing = measuring.measure(case_on(card), options, card).timing
+    assert len(timing.throttled) == len(timing.samples_s)
 
 
 def test_a_loop_that_would_measure_python_gives_no_energy_or_power(card):
