@@ -1,4 +1,4 @@
-"""Wording and the names of cards, for parts that may not import each other."""
+"""Wording, names and escapes, for parts that may not import each other."""
 
 import re
 
@@ -14,3 +14,13 @@ def is_model(name: str, words: str) -> bool:
 
 def short_device(model: str) -> str:
     return model.removeprefix("NVIDIA ").removeprefix("Tesla ")
+
+
+def cuda_version(number: int) -> str:
+    """12.4 for CUDA's 12040."""
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def uninterpolated(text: str) -> str:
+    """With each ${ escaped, which OmegaConf would take for an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

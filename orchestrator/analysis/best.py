@@ -3,18 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from orchestrator.analysis.columns import COMPILER
 from orchestrator.analysis.results import Results
 
 TASK = ["workload", "problem", "device"]
-CHOICE = [
-    "variant",
-    "settings",
-    "compiler.arch",
-    "compiler.max_registers",
-    "compiler.flags",
-    "code_hash",
-    "shared_card",
-]
+CHOICE = ["variant", "settings", *COMPILER, "code_hash", "shared_card"]
 
 
 def merit(results: Results, rows: pd.DataFrame) -> "pd.Series[float]":

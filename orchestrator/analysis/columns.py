@@ -15,6 +15,7 @@ from orchestrator.records.labels import flatten
 from orchestrator.records.schema import Gpu, Scalar, Validation
 
 LEADING = ("sweep", "workload", "variant", "partition", "node", "device", "status", "message", "seconds")
+COMPILER = ["compiler.arch", "compiler.max_registers", "compiler.flags"]
 LEADING_NUMBERS = ("milliseconds", "samples", "error", "tolerance")
 # NVML's reasons that hold the clocks under what was asked for. An idle card, or a clock setting, is not throttled.
 THROTTLES = ("power", "thermal", "slowdown", "brake")

@@ -56,10 +56,15 @@ class Comparison:
     sets: pd.DataFrame  # for each row of `pairs`, the numbers of its `baseline` and `candidate` sets
 
     def means(self) -> pd.DataFrame:
-        """The geometric mean for each candidate and pair of models. Its interval takes the pairs' errors as shared."""
+        """The geometric mean for each candidate and pair of models, in which a program's metrics together count once.
+
+        Its interval takes the pairs' errors as shared.
+        """
         keys = [self.pairs[name] for name in ("candidate", "baseline_device", "device")]
-        groups = self.pairs[["speedup", "low", "high"]].apply(np.log).groupby(keys, sort=False)
-        return groups.mean().apply(np.exp).assign(pairs=groups.size()).reset_index()
+        weights = 1 / self.sets.groupby(["baseline", "candidate"])["baseline"].transform("size")
+        logs = self.pairs[["speedup", "low", "high"]].apply(np.log).mul(weights, axis=0).groupby(keys, sort=False)
+        means = logs.sum().div(weights.groupby(keys, sort=False).sum(), axis=0)
+        return means.apply(np.exp).assign(pairs=logs.size()).reset_index()
 
     def slower_than(self, percent: float) -> pd.DataFrame:
         """The pairs that are surely slower, and by the best estimate take more than `percent` longer."""

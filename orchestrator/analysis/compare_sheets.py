@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from orchestrator.analysis.columns import COMPILER
 from orchestrator.analysis.compare import TIME, Comparison
 from orchestrator.analysis.noise import MOST_REPEATS
 from orchestrator.analysis.sheets import (
@@ -16,9 +17,10 @@ from orchestrator.analysis.sheets import (
     listed,
     metric_name,
     number,
+    tally,
     times,
 )
-from orchestrator.analysis.summary import COMPILER, key_column, left_off, shared_values, telling_parameters, varying
+from orchestrator.analysis.summary import key_column, left_off, named_in, shared_values, telling_parameters, varying
 from orchestrator.text import count, short_device
 
 MOST_NOTES = 8
@@ -91,7 +93,7 @@ def labels(pairs: pd.DataFrame, axis: str) -> tuple[list[str], list[str]]:
                 cells[part.index] += [f" {column.name}={cell}" if cell else "" for cell in column.cells]
         if part["metric"].ne(TIME).any():
             cells[part.index] += [f" {metric_name(name)}" if name != TIME else "" for name in part["metric"]]
-        in_problem = [name for name in names if f" {name.removeprefix('workload.')}=" in f" {part['problem'].iloc[0]}"]
+        in_problem = named_in(part["problem"].iloc[:1], names)
         if common := shared_values(part, in_problem):
             shared.append(f"{workload}: {common}")
     return [cell.strip() for cell in cells], shared
@@ -133,8 +135,7 @@ def _sheet(title: str, caption: str, pairs: pd.DataFrame, axis: str, mean: Any, 
         Column("runs", [f"{a}+{b}" for a, b in zip(shown["baseline_runs"], shown["runs"], strict=True)], True, 4),
         Column("", [marks.get(note, "") for note in shown["notes"]]),
     ]
-    tally = ", ".join(f"{n:,} {verdict}" for verdict, n in pairs["verdict"].value_counts().items())
-    notes = [f"{_mean(mean)}; {tally}."] if len(pairs) > 1 else []
+    notes = [f"{_mean(mean)}; {tally(pairs['verdict'])}."] if len(pairs) > 1 else []
     notes += [f"{mark} {note}" for note, mark in list(marks.items())[:MOST_NOTES]]
     if shown["predicted_from"].eq("vendor").any():
         notes.append(

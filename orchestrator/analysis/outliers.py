@@ -12,16 +12,14 @@ import pandas as pd
 from scipy.special import ndtri
 
 from orchestrator.analysis import noise
+from orchestrator.analysis.columns import COMPILER
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.shares import stated_ceiling
 from orchestrator.analysis.sheets import metric_name
 
 Gpu = tuple[str, str]  # the values of GPU
 GPU = ["node", "gpu"]
-TEST = [
-    *("device", "workload", "variant", "problem", "settings"),
-    *("compiler.arch", "compiler.max_registers", "compiler.flags", "code_hash", "inputs_hash"),
-]
+TEST = ["device", "workload", "variant", "problem", "settings", *COMPILER, "code_hash", "inputs_hash"]
 FEWEST_PEERS = 3
 LEAST_LOSS = 0.02  # a smaller loss is not worth a ticket, however sure it is
 FALSE_ALARMS = 1.0  # the most healthy GPUs that noise may flag in a whole fleet, on average ...

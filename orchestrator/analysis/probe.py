@@ -17,6 +17,7 @@ from orchestrator.analysis.explain_sheets import result_text
 from orchestrator.analysis.results import Results
 from orchestrator.errors import UserError
 from orchestrator.records.schema import Point, Record, Scalar
+from orchestrator.text import uninterpolated
 
 MOST_CASES = 4
 REGISTER_CAPS = (168, 128, 96, 64, 48, 40, 32, 24)  # where one more block of 128 or 256 threads comes to fit
@@ -146,7 +147,7 @@ def _hydra(value: Any) -> str:
         return json.dumps(value)
     if re.fullmatch(r"[A-Za-z]\w*", value, re.ASCII) and value.lower() not in ("null", "true", "false", "inf", "nan"):
         return value
-    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # OmegaConf would take it for an interpolation
+    literal = uninterpolated(value)
     return "'" + re.sub(r"(\\*)('|\Z)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), literal) + "'"
 
 

@@ -11,13 +11,14 @@ from typing import Any
 
 import pandas as pd
 
+from orchestrator.analysis.columns import COMPILER
 from orchestrator.analysis.results import Results, read
 from orchestrator.analysis.sheets import Column, Sheet, cell, duration, filled, listed, number
 from orchestrator.records.plan import Suite
 from orchestrator.text import count, short_device
 
 TUNINGS = ("base", "peak")
-CONFIGURATION = ["problem", "settings", "compiler.arch", "compiler.max_registers", "compiler.flags", "code_hash"]
+CONFIGURATION = ["problem", "settings", *COMPILER, "code_hash"]
 
 
 @dataclass(frozen=True)

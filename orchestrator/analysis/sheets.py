@@ -12,6 +12,11 @@ import pandas as pd
 from orchestrator.analysis.selection import text_of
 
 MOST_ROWS = 100
+_TONES = {
+    **dict.fromkeys(("ok", "faster"), "good"),
+    **dict.fromkeys(("invalid", "failed", "slower"), "bad"),
+    **dict.fromkeys(("unclear", "cancelled", "pending", "running"), "doubt"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,16 @@ class Sheet:
 
 def filled(columns: Iterable[Column]) -> list[Column]:
     return [column for column in columns if any(column.cells)]
+
+
+def tone(text: str) -> str:
+    """Good, bad or doubt for a cell that holds a status or a verdict, else nothing."""
+    return _TONES.get(text.partition(" ")[0], "")
+
+
+def tally(words: "pd.Series[str]") -> str:
+    """Such as "3 faster, 1 same"."""
+    return ", ".join(f"{n:,} {word}" for word, n in words.value_counts().items())
 
 
 def number(value: Any, digits: int = 4) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from orchestrator.analysis import hostlist
-from orchestrator.analysis.columns import Vocabulary
+from orchestrator.analysis.columns import COMPILER, Vocabulary
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.sheets import (
     MOST_ROWS,
@@ -20,10 +20,10 @@ from orchestrator.analysis.sheets import (
     metric_name,
     number,
     percent,
+    tally,
 )
 from orchestrator.text import count, short_device
 
-COMPILER = ["compiler.arch", "compiler.max_registers", "compiler.flags"]
 MOST_NODES_APART = 16
 MOST_SIDE_BY_SIDE = 6
 LONGEST_VALUE = 40
@@ -53,6 +53,12 @@ def left_off(rows: int) -> list[str]:
 
 def parameters_of(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows.columns if name.startswith("workload.") and rows[name].notna().any()]
+
+
+def named_in(texts: Iterable[str], parameters: Iterable[str]) -> list[str]:
+    """The parameters that have a value in any of these texts of `problem` or `settings`."""
+    words = " ".join(["", *texts])
+    return [name for name in parameters if f" {name.removeprefix('workload.')}=" in words]
 
 
 def varying(rows: pd.DataFrame, names: Iterable[str]) -> list[str]:
@@ -115,7 +121,7 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
     where.append(shared_values(telling, [name for name in parameters if name not in keys]))
     notes = left_off(lines - len(first))
     if notes:
-        notes.append("In all: " + ", ".join(f"{n:,} {status}" for status, n in rows["status"].value_counts().items()))
+        notes.append(f"In all: {tally(rows['status'])}")
     if messages:
         notes += _messages(rows)
     return Sheet(workload, " · ".join(filter(None, where)), columns, notes)
@@ -123,8 +129,7 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
 
 def telling_parameters(rows: pd.DataFrame) -> list[str]:
     """Those that define the problem or were set to tune it. A program's own stand for the arguments that they fill."""
-    asked = " ".join(["", *rows["problem"].unique(), *rows["settings"].unique()])
-    names = [name for name in parameters_of(rows) if f" {name.removeprefix('workload.')}=" in asked]
+    names = named_in([*rows["problem"].unique(), *rows["settings"].unique()], parameters_of(rows))
     own = [name for name in names if name.startswith("workload.params.")]
     return own if own and len(rows.drop_duplicates(own)) >= rows["problem"].nunique() else names
 

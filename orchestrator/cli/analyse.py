@@ -33,7 +33,7 @@ Words = Annotated[
 ]
 FormatOption = Annotated[Format, typer.Option("--format", "-f", case_sensitive=False, help="How to write the answer.")]
 Runs = Annotated[Path, typer.Option("--runs", metavar="DIR", help="The folder of sweeps.")]
-Example = Annotated[bool, typer.Option("--example", help="Read the H100 records that come with rackbench.")]
+Example = Annotated[bool, typer.Option("--example", help="Read the H100 and H200 records that come with rackbench.")]
 Everything = Annotated[bool, typer.Option("--all", help="Show every line of a long table.")]
 
 

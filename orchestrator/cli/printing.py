@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.analysis.sheets import Column, Sheet
+from orchestrator.analysis.sheets import Column, Sheet, tone
 
 GAP = 2
 ROWS_AT_ONCE = 5000
@@ -27,11 +27,7 @@ _MARKDOWN = re.compile(r"(?P<code>`[\w =.,-]+`)|[\\`*\[\]<>|~&$]|(?<!\w)_|_(?!\w
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _RANKED = re.compile(r"\d+\. ")
 _LABEL = re.compile(r" +\w+: +|\[\d+\] |\d+\. |Host list: ")
-_STYLES = {
-    **dict.fromkeys(("ok", "faster"), "green"),
-    **dict.fromkeys(("invalid", "failed", "slower"), "bold red"),
-    **dict.fromkeys(("unclear", "cancelled", "pending", "running"), "yellow"),
-}
+_STYLES = {"good": "green", "bad": "bold red", "doubt": "yellow", "": ""}
 
 
 def print_sheets(sheets: Iterable[Sheet], *, markdown: bool = False) -> None:
@@ -139,7 +135,7 @@ def _table(columns: Sequence[Column]) -> Table:
         name = Text("\n").join(map(_text, column.name.split("\n")))
         table.add_column(name, justify=justify, width=_width([column]), no_wrap=True)
     for cells in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*(_text(cell, _STYLES.get(cell.partition(" ")[0], "")) for cell in cells))
+        table.add_row(*(_text(cell, _STYLES[tone(cell)]) for cell in cells))
     return table
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from orchestrator.errors import UserError
 from orchestrator.importers.log import COUNT, NUMBER, Format, Line, Result, Run, find, finite, passed_over, sections
 from orchestrator.records.schema import Gpu, Metric, Scalar, Validation
+from orchestrator.text import cuda_version
 
 BANNER = re.compile(r"% ?MAGMA [0-9]")
 COLUMNS = re.compile(r"% ?BatchCount M N K MAGMA Gflop/s ?\(ms\) \w+BLAS")
@@ -154,7 +155,7 @@ def _gpu(header: Sequence[Line]) -> Gpu | None:
         capability=int(capability[1] + capability[2]) if capability else None,
         max_sm_mhz=round(min(float(mhz), 1e9)),
         memory_bytes=round(min(float(mib), 1e9) * 2**20),
-        cuda=f"{int(runtime) // 1000}.{int(runtime) % 1000 // 10}" if runtime else None,
+        cuda=cuda_version(int(runtime)) if runtime else None,
     )
 
 

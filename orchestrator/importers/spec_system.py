@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrator.importers.log import COUNT, Line, find, sections
 from orchestrator.records.schema import Gpu
+from orchestrator.text import cuda_version
 
 VERSION = re.compile(r"Tested with \S+ (v[0-9.]+) ")
 SIZE_UNITS = {"K": 2**10, "M": 2**20, "G": 2**30}
@@ -85,7 +86,7 @@ def snapshot(lines: Sequence[Line]) -> dict[str, Any]:
         "compilers": dict(_pairs(r"([\w+-]+) ([0-9]+\.[0-9][\w.-]*) [0-9]+-bit target", lines))
         or {"compiler": text("Compiler", lines)},
         "packages": {"SPECaccel": next((found[1] for line in lines if (found := VERSION.match(line.text))), None)},
-        "cuda": {"version": f"{driver_cuda // 1000}.{driver_cuda % 1000 // 10}" if driver_cuda else None},
+        "cuda": {"version": cuda_version(driver_cuda) if driver_cuda else None},
         "flags": flags(lines),
     }
 

@@ -12,6 +12,7 @@ from orchestrator.launch import sinfo
 from orchestrator.launch.sinfo import Node, SlurmPartition
 from orchestrator.records.plan import Partition
 from orchestrator.records.store import write_whole
+from orchestrator.text import uninterpolated
 
 FOLDER = Path("conf/partition")
 SHIPPED_BASES = ("local", "slurm")  # a file of the same name in ./conf would replace these
@@ -140,8 +141,8 @@ def _yaml(partition: Partition, source: SlurmPartition) -> str:
 
 
 def _scalar(text: str | None) -> str:
-    """Quoted for YAML, and with ${ escaped for OmegaConf."""
-    return json.dumps(text and re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+    """Quoted for YAML and OmegaConf."""
+    return json.dumps(text and uninterpolated(text))
 
 
 def _choices(allowed: tuple[str, ...]) -> str:

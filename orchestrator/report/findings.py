@@ -11,7 +11,7 @@ from orchestrator.analysis.explain import explain, explain_pairs
 from orchestrator.analysis.fleet import Fleet
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.score import Score
-from orchestrator.analysis.sheets import listed, number, times
+from orchestrator.analysis.sheets import listed, number, tally, times
 from orchestrator.report.drawing import short
 from orchestrator.report.speedups import side_names
 from orchestrator.text import count, short_device
@@ -83,9 +83,9 @@ def _speedups(comparison: Comparison) -> list[Tile]:
     for _, mean in means.iterrows():
         pairs = comparison.pairs
         own = pairs[(pairs[["candidate", "baseline_device", "device"]] == mean[:3].to_numpy()).all(axis=1)]
-        tally = ", ".join(f"{n:,} {verdict}" for verdict, n in own["verdict"].value_counts().items())
+        verdicts = tally(own["verdict"])
         detail = (
-            f"{interval_text(mean['low'], mean['high'])}; geometric mean of {count(mean['pairs'], 'pair')}: {tally}"
+            f"{interval_text(mean['low'], mean['high'])}; geometric mean of {count(mean['pairs'], 'pair')}: {verdicts}"
         )
         found.append(
             Tile(

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from orchestrator.analysis.pivots import suite_sheets
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.score import score_sheets, scores
-from orchestrator.analysis.sheets import listed
+from orchestrator.analysis.sheets import listed, tone
 from orchestrator.analysis.summary import summarise
 from orchestrator.records.labels import flatten
 from orchestrator.records.plan import Plan
@@ -25,11 +25,6 @@ from orchestrator.report.privacy import Hide, hider
 from orchestrator.text import count
 
 MOST_ROWS = 200
-TONES = {
-    **dict.fromkeys(("ok", "faster"), "good"),
-    **dict.fromkeys(("invalid", "failed", "slower"), "bad"),
-    **dict.fromkeys(("unclear", "cancelled", "pending", "running"), "doubt"),
-}
 
 
 def render_results(results: Results, title: str | None = None) -> str:
@@ -128,7 +123,7 @@ def _template(hide: Hide) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "tone": lambda cell: TONES.get(cell.partition(" ")[0], ""),
+        "tone": tone,
         "listed": listed,
         "prose": prose,
     }

@@ -7,7 +7,7 @@ import pandas as pd
 from orchestrator.analysis.best import CHOICE
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.sheets import heading, number
-from orchestrator.analysis.summary import key_column, parameters_of, varying
+from orchestrator.analysis.summary import key_column, named_in, parameters_of, varying
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import MARKERS, MUTED, colours, drawing, markers, name_rows, plain_ticks
 from orchestrator.text import short_device
@@ -48,10 +48,7 @@ def _size(points: pd.DataFrame) -> str | None:
 
 def _varying(points: pd.DataFrame) -> list[str]:
     """The parameters that tell the points' problems apart."""
-    problems = " ".join(["", *points["problem"].unique()])
-    return varying(
-        points, [name for name in parameters_of(points) if f" {name.removeprefix('workload.')}=" in problems]
-    )
+    return varying(points, named_in(points["problem"].unique(), parameters_of(points)))
 
 
 def _best_medians(rows: pd.DataFrame, *, higher: bool) -> pd.DataFrame:

@@ -117,6 +117,14 @@ def test_a_record_stored_twice_is_one_run(tmp_path):
     assert list(compared(tmp_path, [record()], [twice, twice]).pairs["runs"]) == [1]
 
 
+def test_a_program_with_many_metrics_counts_once_in_the_mean(tmp_path):
+    def rates(value):
+        return program({f"rate{n}": Metric(value=value, unit="GB/s") for n in range(9)})
+
+    found = compared(tmp_path, [record(), rates(1)], [record(), rates(4)])
+    assert found.means()[["speedup", "pairs"]].to_numpy().tolist() == [[pytest.approx(2), 10]]
+
+
 def test_the_mean_is_geometric(tmp_path):
     found = compared(tmp_path, [record(8, n=1), record(1, n=2)], [record(1, n=1), record(2, n=2)])
     assert list(found.means()["speedup"]) == pytest.approx([2])

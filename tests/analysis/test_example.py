@@ -89,7 +89,7 @@ def test_resampled_processes_are_judged_rightly():
     script = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(script)
     cases = pd.read_json(Path(__file__).with_name("h100_processes.jsonl"), lines=True).groupby("case")
-    assert list(cases.size()) == [60, 60]
+    assert list(cases.size()) == [60, 60, 60]
     for _, runs in cases:
         for repeats in (1, 5):
             assert script.verdict_shares(runs, repeats, 1.0, 2000)[["faster", "slower"]].sum() <= 0.02

@@ -68,6 +68,27 @@ def test_a_run_of_the_ceilings_is_held_against_the_vendors_figures(tmp_path):
     assert causes(found) == ["low_ceiling", "ceilings"] and "FP64 9.00 TFLOP/s, 26%" in found.findings[0].measured
 
 
+@pytest.mark.parametrize(
+    ("busy", "found"),
+    [
+        ({"sm": 0.35, "occupancy": 0.036}, True),
+        ({"sm": 0.15, "occupancy": 0.1}, False),  # it is mostly idle, but full while it works
+        ({"sm": 0.9, "occupancy": 0.11, "tensor": 0.7}, False),  # few warps are enough for a matrix product
+        ({}, False),
+    ],
+)
+def test_the_counters_show_a_program_that_keeps_few_warps_on_the_sms(tmp_path, busy, found):
+    slow = {"bandwidth": Metric(value=600, unit="GB/s")}
+    run = program(slow, point={"external": True}, telemetry=Telemetry(utilization=busy))
+    assert (causes(explained(tmp_path, [run]))[0] == "occupancy") is found
+
+
+def test_a_kernel_that_takes_next_to_no_time_is_not_blamed(tmp_path):
+    helper = replace(KERNEL, name="helper", seconds=1e-5, registers=255, shared_bytes=9000, local_bytes=512, grid=(2,))
+    found = explained(tmp_path, [record(SLOW, launches=(helper, replace(KERNEL, seconds=SLOW)))])
+    assert "helper" not in str(found.findings) and "step, with 100% of the time of 2 kernels" in str(found.findings)
+
+
 def test_a_healthy_run_has_only_its_bound(tmp_path):
     [finding] = explained(tmp_path, [record()]).findings
     assert finding.title == "Bound by memory bandwidth" and "90%" in finding.measured

@@ -71,7 +71,7 @@ def survey_finding(record: Record) -> Finding | None:
     )
     effect = "Healthy cards reach 85 to 99% of the vendor's figures." if reached else "No vendor's figures are known."
     step = "To hold it against others of its model, run suite=health nodes=each and `rackbench fleet`."
-    return Finding("ceilings", "What the card can do", f"{facts[0].upper()}{facts[1:]}.", effect, step, 1.0)
+    return Finding("ceilings", "What the card can do", f"{_capital(facts)}.", effect, step, 1.0)
 
 
 def busy_text(record: Record) -> str:
@@ -93,12 +93,9 @@ def hardware_finding(ours: Record, theirs: Record, speedup: float, predicted: fl
         effect = f"The same work at the same efficiency runs {times(predicted)} as fast."
     else:
         part = math.log(speedup) / math.log(predicted)
-        outcome = (
-            f"accounts for the {'gain' if speedup > 1 else 'loss'}"
-            if 0.5 < part < 1.25
-            else f"predicts {times(predicted)}"
-        )
-        title = f"{label[0].upper()}{label[1:]} {outcome}"
+        title = f"The {label} ceiling predicts {times(predicted)}"
+        if 0.5 < part < 1.25:
+            title = f"{_capital(label)} account{'s' * (label[-1] != 's')} for the {'gain' if speedup > 1 else 'loss'}"
         effect = (
             f"This work is nearest that ceiling, so it could run {times(predicted)} as fast; it runs {times(speedup)}."
         )
@@ -106,7 +103,7 @@ def hardware_finding(ours: Record, theirs: Record, speedup: float, predicted: fl
     for name in before:
         if after[name] / before[name] > 1.25 * predicted and name in needed:
             effect += (
-                f" {ceiling_kind(name).label} grew {times(after[name] / before[name])}, but is not the limit:"
+                f" {_capital(ceiling_kind(name).label)} grew {times(after[name] / before[name])}, but is not the limit:"
                 " a falling share of that peak is no loss of efficiency."
             )
             break
@@ -154,3 +151,7 @@ def _changes(before: Mapping[str, float], after: Mapping[str, float], first: str
         f"({times(after[name] / before[name])})"
         for name in sorted(before, key=lambda name: name != first)
     )
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from orchestrator.analysis.briefs import main_launch
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
 from orchestrator.analysis.causes.machine import POSSIBLE
+from orchestrator.analysis.shares import BOUND_SHARE
 from orchestrator.analysis.sheets import duration, number, percent, times
 from orchestrator.records.schema import Gpu, Launch, Record
 from orchestrator.text import count
@@ -15,12 +16,14 @@ WARP = 32
 REGISTER_GRAIN = 8  # registers go to a thread in multiples of this
 LAUNCH_S = 3e-6  # an empty kernel between two events
 ENOUGH_OCCUPANCY = 0.5  # more warps than this seldom hide more latency
+FEW_WARPS = 0.15  # of an SM's slots: a kernel that has fewer, and keeps no unit busy, is waiting
+WORKING_SHARE = 0.05  # of a run's time: the build of a kernel that takes less hardly matters
 STACK_BYTES = 64  # the slow paths of sinf and its like take this much local memory without spilling
 PROBE = "`explain --probe` tries it."
 
 
 def kernel_findings(record: Record) -> Iterator[Finding]:
-    found = [_launch_latency(record), _architecture(record)]
+    found = [_launch_latency(record), _architecture(record), _few_warps(record)]
     launch, gpu = main_launch(record.launches), record.gpu
     if launch and gpu:
         share = top_share(record)
@@ -44,10 +47,15 @@ def occupancy_text(record: Record) -> str:
 def _among(main: Launch, launches: Sequence[Launch]) -> str:
     if len(launches) < 2:
         return ""
-    if not main.seconds:
+    if (share := _time_share(main, launches)) is None:
         return f", the largest of {len(launches)} kernels,"
-    share = main.count * main.seconds / sum(launch.count * (launch.seconds or 0) for launch in launches)
     return f", with {percent(100 * share)} of the time of {len(launches)} kernels,"
+
+
+def _time_share(launch: Launch, launches: Sequence[Launch]) -> float | None:
+    if not launch.seconds:
+        return None
+    return launch.count * launch.seconds / sum(each.count * (each.seconds or 0) for each in launches)
 
 
 def occupancy_limit(launch: Launch, gpu: Gpu) -> str:
@@ -83,6 +91,25 @@ def _launch_latency(record: Record) -> Finding | None:
     )
 
 
+def _few_warps(record: Record) -> Finding | None:
+    """For a program, whose launches are not known: what the card's counters saw while its SMs had work."""
+    busy, share = record.telemetry.utilization if record.telemetry else {}, top_share(record)
+    if not record.point.external or busy.get("sm", 0) < 0.05 or (share or 0) >= NEAR_CEILING:
+        return None
+    resident = busy.get("occupancy", 0) / busy["sm"]
+    arithmetic = max(busy.get(unit, 0) for unit in ("fp32", "fp64", "tensor")) / busy["sm"]
+    if not 0 < resident < FEW_WARPS or arithmetic >= BOUND_SHARE:
+        return None
+    return Finding(
+        "occupancy",
+        "Few warps are on the SMs",
+        f"While the SMs had work, {percent(100 * resident)} of their warp slots were filled.",
+        "That is too few to hide latency. Small blocks do it, and so do many registers or much shared memory.",
+        "Try blocks of 128 or 256 threads: list them under `probe:` for `explain --probe`.",
+        (ENOUGH_OCCUPANCY / resident) ** 0.5,
+    )
+
+
 def _architecture(record: Record) -> Finding | None:
     options = [record.point.compiler.arch or "", *(option for each in record.launches for option in each.options)]
     target = re.search(r"\b(sm|compute)_(\d+)", " ".join(options))
@@ -101,7 +128,8 @@ def _architecture(record: Record) -> Finding | None:
 
 def _spills(record: Record, headroom: float) -> Finding | None:
     cap = record.point.compiler.max_registers
-    launch = max(record.launches, key=lambda each: (each.local_bytes, each.registers))
+    working = [each for each in record.launches if (_time_share(each, record.launches) or 1) >= WORKING_SHARE]
+    launch = max(working or record.launches, key=lambda each: (each.local_bytes, each.registers))
     capped = bool(cap and launch.registers > cap - REGISTER_GRAIN)
     if launch.local_bytes <= (0 if capped else STACK_BYTES):
         return None

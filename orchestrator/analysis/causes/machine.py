@@ -159,7 +159,7 @@ def _clocks(record: Record, gpu: Gpu, telemetry: Telemetry) -> Finding | None:
 
     facts = []
     if limit_w:
-        drawn = f"It drew {telemetry.power_w:.0f} W under" if telemetry.power_w else "It has"
+        drawn = f"It drew {telemetry.power_w:.0f} W against" if telemetry.power_w else "It has"
         facts.append(f"{drawn} a limit of {limit_w:.0f} W{f' (default {default_w:.0f} W)' if capped else ''}.")
     if telemetry.sm_mhz and gpu.max_sm_mhz:
         heat = f", at {telemetry.temperature_c:.0f} °C" if telemetry.temperature_c else ""
