@@ -64,6 +64,7 @@ def furnish(site):
         for partition, nodes in {"a100": ["gpu01", "gpu02"], "h100": ["gpu09", "gpu10"]}.items()
         for repeat, node in enumerate(nodes)
         for record in example.records()
+        if not record.point.repeat
     ]
     suite = Suite(name="quick", reference_seconds={"stencil": 1.0})
     for sweep in ("20270101-000000", "20270101-000001"):

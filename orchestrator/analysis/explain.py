@@ -16,6 +16,7 @@ from orchestrator.analysis.causes.bounds import (
     tracking_finding,
 )
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, measured, top_share
+from orchestrator.analysis.causes.kernel import kernel_changes
 from orchestrator.analysis.causes.machine import FAULT, NOTICEABLE, POSSIBLE
 from orchestrator.analysis.causes.runs import causes_of, sampled_runs
 from orchestrator.analysis.compare import Comparison, compare
@@ -190,7 +191,7 @@ def _together(
     wide = abs(math.log(left)) > math.log(UNEXPLAINED) and gap.low / gap.speedup > min(left, 1 / left)
     if wide and not settled and not any(each.side == behind and each.factor >= NOTICEABLE for each in telling):
         beyond = "" if gap.hardware is None else " than its ceilings and its work account for"
-        facts = f"{behind} is {times(max(left, 1 / left))} slower{beyond}."
+        facts = f"{behind} is {times(max(left, 1 / left))} slower{beyond}.{kernel_changes(ours, theirs)}"
         findings.append(_no_cause(lagging, facts, behind, f"No cause found{' for the rest' * bool(general)}"))
     return [*findings, *_ranked([each for each in apart if each not in telling]), *_ranked(alike)]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.analysis import hostlist
-from orchestrator.analysis.causes.finding import Finding
+from orchestrator.analysis.causes.finding import Finding, surveyed
 from orchestrator.analysis.compare import Comparison
 from orchestrator.analysis.compare_sheets import interval_text
 from orchestrator.analysis.explain import explain, explain_pairs
@@ -122,8 +122,9 @@ def findings(results: Results, comparison: Comparison | None) -> tuple[list[Shar
         explained = explain(replace(results, words=()), most=MOST_EXPLAINED)
     # That no cause was found is news only where one was due: variants are different code, and a CPU has no readings.
     by_variant = comparison is not None and comparison.axis.key == "variant"
+    # A run of the ceilings themselves comes after the workloads, whose gaps they explain.
     ranked = sorted(
-        ((finding.cause == "unexplained", rank, -finding.factor), place, finding)
+        ((finding.cause == "unexplained", bool(surveyed(each.records[-1])), rank, -finding.factor), place, finding)
         for place, each in enumerate(explained.explanations)
         for rank, finding in enumerate(each.findings)
         if finding.cause != "unexplained" or (each.records[-1].telemetry and not by_variant)

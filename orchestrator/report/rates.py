@@ -6,7 +6,7 @@ import pandas as pd
 
 from orchestrator.analysis.best import CHOICE
 from orchestrator.analysis.results import Results
-from orchestrator.analysis.sheets import heading, number
+from orchestrator.analysis.sheets import heading, metric_name, number
 from orchestrator.analysis.summary import key_column, named_in, parameters_of, varying
 from orchestrator.report.blocks import Chart, Key, Section
 from orchestrator.report.drawing import MARKERS, MUTED, colours, drawing, markers, name_rows, plain_ticks
@@ -24,7 +24,8 @@ def section(results: Results, device_colours: dict[str, str]) -> Section:
         kind = results.vocabularies[str(workload)].metrics[metric]
         points = _best_medians(rows[rows["metric"] == metric], higher=kind.better == "higher")
         if len(points) > 1:
-            drawn.append((points, f"{kind.unit or metric}, {kind.better} is better"))
+            named = metric_name(metric) if rows["self_timed"].any() or not kind.unit else ""
+            drawn.append((points, f"{named} {kind.unit}".strip() + f", {kind.better} is better"))
     charts = [_chart(points, measure, device_colours, half=len(drawn) > 1) for points, measure in drawn[:MOST_CHARTS]]
     lead = "The median over repeats. Where a variant ran with several settings, its best is drawn."
     if len(drawn) > MOST_CHARTS:

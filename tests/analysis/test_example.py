@@ -1,4 +1,4 @@
-"""The analysis on measured records: those that ship as the example, and 60 processes on an H100."""
+"""The analysis on measured records: those that ship as the example (an H100 and an H200), and 60 processes on an H100."""
 
 import importlib.util
 import json
@@ -68,16 +68,46 @@ def test_a_kernel_that_only_stands_by_is_not_taken_for_the_one_that_works():
     assert "sgemm_tensor" in str(found.findings) and "sgemm_tiled" not in str(found.findings)
 
 
+def against_the_h100(*words):
+    [found] = explained("partition=h100,h200", *words).explanations
+    assert [record.device for record in found.records] == ["NVIDIA H100 80GB HBM3", "NVIDIA H200"]
+    return found
+
+
+def test_the_h200s_gain_on_the_stencil_is_put_down_to_bandwidth():
+    found = against_the_h100("workload=stencil", "variant=base")
+    assert found.gap.verdict == "faster" and 1.2 < found.gap.speedup < found.gap.hardware < 1.45
+    assert found.findings[0].title == "Memory bandwidth accounts for the gain"
+
+
+@pytest.mark.parametrize("variant", ["base", "peak", "culled"])
+def test_minibude_comes_out_equal_on_the_h200_as_its_ceilings_predict(variant):
+    found = against_the_h100("workload=minibude", f"variant={variant}")
+    assert found.gap.verdict == "same" and found.gap.hardware == pytest.approx(1, abs=0.01)
+    assert found.findings[0].title.startswith("The cards are alike in")
+
+
+def test_a_gap_with_no_cause_is_traced_to_its_kernels():
+    found = against_the_h100("workload=ft_sgemm", "variant=peak")
+    [rest] = [finding for finding in found.findings if finding.cause == "unexplained"]
+    assert re.search(r"split_operands [\d.]+ µs → [\d.]+ µs; sgemm_tensor", rest.measured)
+
+
+def test_of_several_kernels_the_one_that_takes_longest_is_examined():
+    [found] = explained("sweep=h100", "variant=culled").explanations
+    assert "score_tasks, with" in str(found.findings)
+
+
 def test_no_measured_result_passes_its_ceiling():
     assert 50 < load(runs=EXAMPLE).rows["ceiling_percent"].max() <= 100
 
 
 def test_the_example_names_no_machine_folder_or_card():
     text = "".join(path.read_text() for path in EXAMPLE.rglob("*.json*"))
-    assert "H100" in text and not re.search(r'"/|GPU-[0-9a-f]{8}|serial\b', text)
+    assert "H100" in text and "H200" in text and not re.search(r'"/|GPU-[0-9a-f]{8}|serial\b', text)
 
 
-@pytest.mark.parametrize("command", ["results", "compare", "explain", "fleet --all"])
+@pytest.mark.parametrize("command", ["results", "compare", "explain", "score", "fleet --all"])
 def test_every_command_works_on_the_example_with_no_sweep_of_ones_own(tmp_path, command):
     assert json.loads(rackbench(*command.split(), "--example", "--format", "json", cwd=tmp_path).stdout)
     lines = rackbench(*command.split(), "--example", cwd=tmp_path, env={"COLUMNS": "100"}).stdout.splitlines()

@@ -44,6 +44,21 @@ def occupancy_text(record: Record) -> str:
     return f" {launch.name}{among} has {launch.registers} registers; occupancy is {occupancy}{limit}."
 
 
+def kernel_changes(ours: Record, theirs: Record) -> str:
+    """Where in a run of several kernels the gap lies."""
+    before, after = _seconds_by_kernel(ours), _seconds_by_kernel(theirs)
+    changes = [f"{name} {duration(before[name])} → {duration(after[name])}" for name in before if name in after]
+    return f" By kernel, in one run of each: {'; '.join(changes)}." if len(changes) > 1 else ""
+
+
+def _seconds_by_kernel(record: Record) -> dict[str, float]:
+    seconds: dict[str, float] = {}
+    for launch in record.launches:
+        if launch.seconds:
+            seconds[launch.name] = seconds.get(launch.name, 0) + launch.count * launch.seconds
+    return seconds
+
+
 def _among(main: Launch, launches: Sequence[Launch]) -> str:
     if len(launches) < 2:
         return ""
