@@ -77,8 +77,8 @@ def furnish(site):
 def test_the_commands_run(page, cluster, tmp_path):
     site = Folder(tmp_path, cluster)
     furnish(site)
-    on_cpu = page.name == "adding-a-benchmark.md"  # its examples need no GPU
     for words in commands(page):
+        on_cpu = not {"workload=stream", "workload=saxpy"}.isdisjoint(words)  # the examples need no GPU
         if words[0] == "ui":  # tests/tracking drives it in a browser
             words = [*words, "--help"]
         elif words[0] == "run" and not on_cpu:

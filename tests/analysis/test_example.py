@@ -1,4 +1,4 @@
-"""The analysis on measured records: those that ship as the example (an H100 and an H200), and 60 processes on an H100."""
+"""The analysis on measured records: the example from an H100 and an H200, and 60 processes on an H100."""
 
 import importlib.util
 import json

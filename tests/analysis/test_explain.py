@@ -89,6 +89,12 @@ def test_a_kernel_that_takes_next_to_no_time_is_not_blamed(tmp_path):
     assert "helper" not in str(found.findings) and "step, with 100% of the time of 2 kernels" in str(found.findings)
 
 
+def test_in_a_record_with_no_kernel_times_the_largest_kernel_is_examined(tmp_path):
+    standby, worker = replace(KERNEL, name="standby", registers=40), replace(KERNEL, shared_bytes=9000)
+    found = explained(tmp_path, [record(launches=(standby, worker))])
+    assert "step, the largest of 2 kernels" in str(found.findings)
+
+
 def test_a_healthy_run_has_only_its_bound(tmp_path):
     [finding] = explained(tmp_path, [record()]).findings
     assert finding.title == "Bound by memory bandwidth" and "90%" in finding.measured
