@@ -2,6 +2,7 @@
 
 import math
 import time
+import types
 
 import pytest
 
@@ -87,6 +88,16 @@ def test_sampling_waits_for_the_last_points_throttle_to_lift_but_not_for_one_tha
 def test_a_loop_that_would_measure_python_gives_no_energy_or_power(card):
     measured = measuring.measure(case_on(card, queueing_s=2e-3), MeasureOptions(), card)
     assert (measured.timing.sustained_seconds, measured.timing.joules, measured.telemetry.power_w) == (None,) * 3
+
+
+def test_kernels_that_compile_side_by_side_share_one_temporary_cache(monkeypatch):
+    monkeypatch.setattr("cupy.cuda.Device", lambda: types.SimpleNamespace(use=lambda: None))
+    monkeypatch.delenv("CUPY_CACHE_DIR", raising=False)
+    monkeypatch.setenv("HOME", "/proc/nobody")
+    compiler._temporary_cache.cache_clear()
+    built = compiler.load_each(lambda arch: compiler.Compiler(arch).build(stopwatch.SOURCE), ["sm_80", "sm_90"])
+    assert [binary.options[0] for binary in built.values()] == ["--gpu-architecture=sm_80", "--gpu-architecture=sm_90a"]
+    assert {binary.path.parent for binary in built.values() if binary.path.exists()} == {compiler.cache_folder()}
 
 
 def test_the_kernel_cache_is_where_the_user_says_or_else_somewhere_writable(monkeypatch, tmp_path):

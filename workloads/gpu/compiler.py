@@ -74,6 +74,7 @@ def load_each(load: Callable[[Key], Loaded], keys: Sequence[Key]) -> dict[Key, L
     """`load` of each key, on the current card. NVRTC runs outside Python's lock, so kernels compile side by side."""
     import cupy
 
+    cache_folder()  # or the threads would race to make the temporary one
     with ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=cupy.cuda.Device().use) as pool:
         return dict(zip(keys, pool.map(load, keys), strict=True))
 
