@@ -35,16 +35,8 @@ GRIDS = [
     (500, 333, 257, "fp64"),
     (301, 402, 503, "fp64"),
 ]
-CALLS = [
-    (3, 1),
-    (3, 100),
-    (16, 1000),
-    (32, 30),
-    (64, 100),
-    (100, 7),
-    (256, 1),
-    (256, 100),
-]  # the edge of a cube, and steps
+# The edge of a cube, and steps.
+CALLS = [(3, 1), (3, 100), (16, 1000), (32, 30), (64, 100), (100, 7), (256, 1), (256, 100)]
 
 
 def time_variants(stencil, copy_bytes_per_s):

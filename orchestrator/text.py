@@ -1,10 +1,16 @@
 """Wording, names and escapes, for parts that may not import each other."""
 
 import re
+from collections.abc import Iterable
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: Iterable[tuple[object, int]]) -> str:
+    """Such as "3 faster, 1 same"."""
+    return ", ".join(f"{number:,} {word}" for word, number in counts)
 
 
 def is_model(name: str, words: str) -> bool:

@@ -74,12 +74,17 @@ class BriefLaunch(Stored, frozen=True, kw_only=True):
 AnyLaunch = TypeVar("AnyLaunch", Launch, BriefLaunch)
 
 
+def seconds_in_run(launch: Launch | BriefLaunch) -> float:
+    """Of all its launches together; 0 where the record has no time for it."""
+    return launch.count * (launch.seconds or 0)
+
+
 def main_launch(launches: Sequence[AnyLaunch]) -> AnyLaunch | None:
     """The one that takes longest in a run. Where a record has no times, it is a guess from what each one holds."""
     if len(launches) < 2:
         return launches[0] if launches else None
     if all(launch.seconds for launch in launches):
-        return max(launches, key=lambda launch: launch.count * (launch.seconds or 0))
+        return max(launches, key=seconds_in_run)
     most = max(launch.registers for launch in launches)
     rich = [launch for launch in launches if 3 * launch.registers >= 2 * most]
     return max(rich, key=lambda launch: (launch.shared_bytes, launch.count, launch.registers))

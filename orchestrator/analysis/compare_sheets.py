@@ -17,11 +17,10 @@ from orchestrator.analysis.sheets import (
     listed,
     metric_name,
     number,
-    tally,
     times,
 )
 from orchestrator.analysis.summary import key_column, left_off, named_in, shared_values, telling_parameters, varying
-from orchestrator.text import count, short_device
+from orchestrator.text import count, short_device, tally
 
 MOST_NOTES = 8
 
@@ -135,7 +134,7 @@ def _sheet(title: str, caption: str, pairs: pd.DataFrame, axis: str, mean: Any, 
         Column("runs", [f"{a}+{b}" for a, b in zip(shown["baseline_runs"], shown["runs"], strict=True)], True, 4),
         Column("", [marks.get(note, "") for note in shown["notes"]]),
     ]
-    notes = [f"{_mean(mean)}; {tally(pairs['verdict'])}."] if len(pairs) > 1 else []
+    notes = [f"{_mean(mean)}; {tally(pairs['verdict'].value_counts().items())}."] if len(pairs) > 1 else []
     notes += [f"{mark} {note}" for note, mark in list(marks.items())[:MOST_NOTES]]
     if shown["predicted_from"].eq("vendor").any():
         notes.append(

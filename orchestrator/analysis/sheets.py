@@ -45,11 +45,6 @@ def tone(text: str) -> str:
     return _TONES.get(text.partition(" ")[0], "")
 
 
-def tally(words: "pd.Series[str]") -> str:
-    """Such as "3 faster, 1 same"."""
-    return ", ".join(f"{n:,} {word}" for word, n in words.value_counts().items())
-
-
 def number(value: Any, digits: int = 4) -> str:
     """At least `digits` significant digits, with an exponent only for the very small and the very large."""
     if pd.isna(value):

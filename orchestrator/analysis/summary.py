@@ -20,9 +20,8 @@ from orchestrator.analysis.sheets import (
     metric_name,
     number,
     percent,
-    tally,
 )
-from orchestrator.text import count, short_device
+from orchestrator.text import count, short_device, tally
 
 MOST_NODES_APART = 16
 MOST_SIDE_BY_SIDE = 6
@@ -121,7 +120,7 @@ def _sheet(workload: str, rows: pd.DataFrame, vocabulary: Vocabulary, most_rows:
     where.append(shared_values(telling, [name for name in parameters if name not in keys]))
     notes = left_off(lines - len(first))
     if notes:
-        notes.append(f"In all: {tally(rows['status'])}")
+        notes.append(f"In all: {tally(rows['status'].value_counts().items())}")
     if messages:
         notes += _messages(rows)
     return Sheet(workload, " · ".join(filter(None, where)), columns, notes)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from orchestrator.launch.follow import Live, Progress
 from orchestrator.records.labels import Labels
 from orchestrator.records.plan import Plan
-from orchestrator.text import count
+from orchestrator.text import count, tally
 
 JOBS_SHOWN = 10
 
@@ -65,8 +65,8 @@ def _on_terminal(plan: Plan) -> Iterator[Callable[[Progress], None]]:
 
         def show(progress: Progress) -> None:
             statuses.update({record.point.index: record.status for record in progress.new})
-            tally = ", ".join(f"{number:,} {status}" for status, number in Counter(statuses.values()).items())
-            bar.update(task, completed=len(plan.points) - progress.remaining, description=tally)
+            so_far = tally(Counter(statuses.values()).items())
+            bar.update(task, completed=len(plan.points) - progress.remaining, description=so_far)
             lines = [line(live) for live in progress.live[:JOBS_SHOWN]]
             if len(progress.live) > JOBS_SHOWN:
                 lines.append(f"and {count(len(progress.live) - JOBS_SHOWN, 'more job')}")

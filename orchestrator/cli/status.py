@@ -7,7 +7,7 @@ from orchestrator.cli.progress import job_line
 from orchestrator.launch.status import status_of
 from orchestrator.records.labels import Labels
 from orchestrator.records.store import SweepFolder
-from orchestrator.text import count
+from orchestrator.text import count, tally
 
 TROUBLE = ("invalid", "failed", "cancelled")
 
@@ -31,8 +31,8 @@ def print_status(folder: SweepFolder, *, as_json: bool) -> bool:
             took = f"{row.seconds * 1e3:,.3f} ms" if row.seconds else ""
             detail = "  ".join(filter(None, [row.node, took, row.message]))
             print(f"{row.point.index:>4}  {row.status:<9}  {label:<{width}}  {detail}".rstrip())
-        tally = ", ".join(f"{number:,} {status}" for status, number in Counter(row.status for row in rows).items())
-        print(f"\nSweep {folder.name}: {count(len(rows), 'point')}: {tally}")
+        statuses = tally(Counter(row.status for row in rows).items())
+        print(f"\nSweep {folder.name}: {count(len(rows), 'point')}: {statuses}")
         for one in live:
             print(job_line(one))
         for node, reason in plan.left_out.items():

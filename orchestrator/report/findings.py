@@ -11,10 +11,10 @@ from orchestrator.analysis.explain import explain, explain_pairs
 from orchestrator.analysis.fleet import Fleet
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.score import Score
-from orchestrator.analysis.sheets import listed, number, tally, times
+from orchestrator.analysis.sheets import listed, number, times
 from orchestrator.report.drawing import short
 from orchestrator.report.speedups import side_names
-from orchestrator.text import count, short_device
+from orchestrator.text import count, short_device, tally
 
 MOST_EXPLAINED = 24
 MOST_FINDINGS = 6
@@ -69,7 +69,7 @@ def tiles(results: Results, comparison: Comparison | None, scores: Sequence[Scor
         detail = short(fleet.hosts) if flagged else "none differs from others of its model"
         found.append(Tile("GPUs that stand out", f"{flagged:,} of {len(fleet.gpus):,}", detail, "bad" * bool(flagged)))
     statuses = results.rows["status"].value_counts().drop("skipped", errors="ignore")
-    others = ", ".join(f"{n:,} {status}" for status, n in statuses.items() if status != "ok")
+    others = tally(statuses.drop("ok", errors="ignore").items())
     figure = f"{len(results.ok):,} of {statuses.sum():,}"
     return [*found, Tile("Valid results", figure, others or "none invalid or failed", "bad" * bool(others))]
 
@@ -83,7 +83,7 @@ def _speedups(comparison: Comparison) -> list[Tile]:
     for _, mean in means.iterrows():
         pairs = comparison.pairs
         own = pairs[(pairs[["candidate", "baseline_device", "device"]] == mean[:3].to_numpy()).all(axis=1)]
-        verdicts = tally(own["verdict"])
+        verdicts = tally(own["verdict"].value_counts().items())
         detail = (
             f"{interval_text(mean['low'], mean['high'])}; geometric mean of {count(mean['pairs'], 'pair')}: {verdicts}"
         )

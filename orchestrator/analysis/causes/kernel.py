@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from orchestrator.analysis.briefs import main_launch
+from orchestrator.analysis.briefs import main_launch, seconds_in_run
 from orchestrator.analysis.causes.finding import NEAR_CEILING, Finding, top_share
 from orchestrator.analysis.causes.machine import POSSIBLE
 from orchestrator.analysis.shares import BOUND_SHARE
@@ -55,7 +55,7 @@ def _seconds_by_kernel(record: Record) -> dict[str, float]:
     seconds: dict[str, float] = {}
     for launch in record.launches:
         if launch.seconds:
-            seconds[launch.name] = seconds.get(launch.name, 0) + launch.count * launch.seconds
+            seconds[launch.name] = seconds.get(launch.name, 0) + seconds_in_run(launch)
     return seconds
 
 
@@ -68,9 +68,7 @@ def _among(main: Launch, launches: Sequence[Launch]) -> str:
 
 
 def _time_share(launch: Launch, launches: Sequence[Launch]) -> float | None:
-    if not launch.seconds:
-        return None
-    return launch.count * launch.seconds / sum(each.count * (each.seconds or 0) for each in launches)
+    return seconds_in_run(launch) / sum(map(seconds_in_run, launches)) if launch.seconds else None
 
 
 def occupancy_limit(launch: Launch, gpu: Gpu) -> str:
