@@ -1,6 +1,5 @@
 """How numbers, values and the names of columns are written."""
 
-import math
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -8,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from orchestrator.text import significant, time_taken
 
 
 def text_of(cell: Any) -> str:
@@ -20,13 +21,7 @@ def text_of(cell: Any) -> str:
 
 
 def number(value: Any, digits: int = 4) -> str:
-    """At least `digits` significant digits, with an exponent only for the very small and the very large."""
-    if pd.isna(value):
-        return ""
-    if value == 0 or not 1e-4 <= abs(value) < 1e9:
-        return f"{value:.{digits - 1}g}"
-    magnitude = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))  # after rounding, which may carry
-    return f"{value:,.{max(0, digits - 1 - magnitude)}f}"
+    return "" if pd.isna(value) else significant(value, digits)
 
 
 def amount(value: Any, unit: str) -> str:
@@ -48,10 +43,7 @@ def change(speedup: float) -> str:
 
 
 def duration(seconds: Any) -> str:
-    if pd.isna(seconds):
-        return ""
-    unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{number(seconds * scale)} {unit}"
+    return "" if pd.isna(seconds) else time_taken(seconds)
 
 
 def cell(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Wording, names and escapes, for parts that may not import each other."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -11,6 +12,19 @@ def count(number: int, noun: str) -> str:
 def tally(counts: Iterable[tuple[object, int]]) -> str:
     """Such as "3 faster, 1 same"."""
     return ", ".join(f"{number:,} {word}" for word, number in counts)
+
+
+def significant(value: float, digits: int = 4) -> str:
+    """At least `digits` significant digits, with an exponent only for the very small and the very large."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.{digits - 1}g}"
+    magnitude = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))  # after rounding, which may carry
+    return f"{value:,.{max(0, digits - 1 - magnitude)}f}"
+
+
+def time_taken(seconds: float) -> str:
+    unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{significant(seconds * scale)} {unit}"
 
 
 def is_model(name: str, words: str) -> bool:

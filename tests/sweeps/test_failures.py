@@ -42,3 +42,9 @@ def test_what_slurm_knows_of_the_cause_is_kept(tmp_path):
     output = "slurmstepd: error: Detected 1 oom_kill event\nsrun: error: n1: task 1: Out Of Memory"
     text = said(tmp_path, aborted(0), aborted(1, "Out Of Memory", output))
     assert text.count("failed: ") == 2 and text.endswith("\n".join(f"    | {line}" for line in output.split("\n")))
+
+
+def test_status_gives_each_time_in_a_unit_that_suits_it(tmp_path):
+    write_sweep(tmp_path / "runs", [record(seconds, repeat=n) for n, seconds in enumerate((600.077, 2.5e-6))], "s")
+    shown = rackbench("status", cwd=tmp_path).stdout
+    assert "600.1 s" in shown and "2.500 µs" in shown

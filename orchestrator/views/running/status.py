@@ -8,7 +8,7 @@ from orchestrator.records.labels import Labels
 from orchestrator.records.plan import Plan
 from orchestrator.schedule.scheduler import DEFERRED
 from orchestrator.schedule.status import SweepStatus
-from orchestrator.text import count, tally
+from orchestrator.text import count, tally, time_taken
 from orchestrator.views.running.progress import job_line
 
 
@@ -27,7 +27,7 @@ def as_lines(name: str, plan: Plan, status: SweepStatus) -> Iterator[str]:
     labels = list(map(Labels(plan).point, (row.point for row in rows)))
     width = max(map(len, labels), default=0)
     for row, label in zip(rows, labels, strict=True):
-        took = f"{row.seconds * 1e3:,.3f} ms" if row.seconds else ""
+        took = time_taken(row.seconds) if row.seconds else ""
         alarms = [f"HARDWARE ALARM: {alarm}" for alarm in row.alarms]
         detail = "  ".join(filter(None, [row.node, took, row.message, *alarms]))
         yield f"{row.point.index:>4}  {row.status:<9}  {label:<{width}}  {detail}".rstrip()
