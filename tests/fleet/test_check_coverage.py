@@ -79,6 +79,15 @@ def test_a_rule_for_a_model_is_about_a_node_that_has_shown_no_gpu_yet(tmp_path):
     assert not_passed(checked(tmp_path, text, words=["node=c1"])) == {"c1": "undecided"}
 
 
+@pytest.mark.parametrize("named", ["", NAMED])
+def test_a_node_seen_only_in_an_overlapping_partition_still_owes_the_test(tmp_path, named):
+    text = named + FLOOR.replace("=stream", "=stream partition=new") + SOAK
+    others = runs(["a1"], workload="soak", partition="long", gpu=card(A100), device=A100)
+    found = checked(tmp_path, text, runs(workload="soak", partition="long") + others, runs(NEW[:3]))
+    assert whys(found) == ["h4: still to run: workload=stream partition=new"]
+    assert checked(tmp_path, text, runs(["h4"], partition="other")).verdict.answer == "pass"
+
+
 def test_a_rule_that_lists_several_tests_needs_each(tmp_path):
     text = "rules: [{select: 'workload=stream,soak', check: valid}]"
     found = checked(tmp_path, text, runs(["h1", "h2"]) + runs(["h1"], workload="soak"))

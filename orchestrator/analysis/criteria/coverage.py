@@ -37,9 +37,22 @@ class Roster:
         """The places that no word rules out."""
         there = np.ones(len(self.places), dtype=bool)
         for word in select:
-            if word.key in _PLACES:
-                there &= self._may_have(word) if word.key == "device" else _having(self.places, word)
+            if word.key == "device":
+                there &= self._may_have(word)
+            elif word.key == "partition":
+                there &= self._may_be_in(word)
+            elif word.key in _PLACES:
+                there &= _having(self.places, word)
         return self.places[there]
+
+    def _may_be_in(self, word: Filter) -> Mask:
+        """Partitions can overlap, as one for long jobs does. A node that was seen only where the nodes of this one ran
+        too, and with no other devices than theirs, may belong to it."""
+        places, has = self.places, _having(self.places, word)
+        inside = places["node"].isin(places.loc[has, "node"])
+        alike = places["partition"].isin(places.loc[inside, "partition"])
+        alike &= places["device"].isin(["", *places.loc[inside, "device"]])
+        return np.asarray(has | (~inside & ~places["node"].isin(places.loc[~alike, "node"])))
 
     def _may_have(self, word: Filter) -> Mask:
         """A node that has yet to run on any GPU may still have the model that is asked for. So it is with CPUs."""
