@@ -7,6 +7,7 @@ import pytest
 from checking import checked
 from fleets import group, loaded, rate
 from report.test_answers import answer
+from report.test_page import sections
 
 from orchestrator import hostlist
 from orchestrator.analysis.fleet.health import fleet
@@ -62,7 +63,8 @@ def test_a_bad_pair_is_cleared_only_by_that_pair(tmp_path, value):
 def test_the_report_does_not_bring_up_crashes_that_a_repair_has_cleared(tmp_path):
     sweeps = sweep(all_pairs(NODES), ["n3"], None), sweep(cover(NODES, 2))
     results = loaded(tmp_path, *sweeps, suite=Suite(name="fabric"))
-    assert answer(render_results(results)) == page.answer(fleet(results)).sentence
+    report = render_results(results)
+    assert answer(report) == page.answer(fleet(results)).sentence and "Verdict pass" in sections(report)["Summary"]
     assert fleet(results).verdict.answer == "pass"
 
 

@@ -12,7 +12,7 @@ from orchestrator.analysis.fleet.groups import with_slowness
 from orchestrator.analysis.fleet.lapses import BAD, MISSING, PASSED, SEVERAL, SLOW, UNCLEAR, Run, lapsed
 from orchestrator.analysis.fleet.level import TOO_NOISY
 from orchestrator.analysis.fleet.scores import scored
-from orchestrator.analysis.fleet.standing import TASK, is_current, members, teams, went_wrong
+from orchestrator.analysis.fleet.standing import TASK, is_current, members, teams, went_wrong, with_subjects
 from orchestrator.analysis.table.identity import numbered
 from orchestrator.analysis.table.results import Results
 
@@ -42,6 +42,11 @@ def counts(results: Results, rows: pd.DataFrame, grader: Grader | None = None) -
     if broke.any() and alike.nunique() > groups["task"].nunique():  # other settings may not meet the fault
         gone = gone.where(~broke, _has_lapsed(groups.assign(task=alike), switches))
     return current & ~gone.reindex(rows.index, fill_value=False)
+
+
+def counting_today(results: Results) -> pd.DataFrame:
+    rows = with_subjects(results.rows)
+    return rows[counts(results, rows)]
 
 
 def scored_then(values: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis.fleet.counting import counts
-from orchestrator.analysis.fleet.standing import members, with_subjects
+from orchestrator.analysis.fleet.counting import counting_today
+from orchestrator.analysis.fleet.standing import members
 from orchestrator.analysis.table.outcomes import for_verdict
 from orchestrator.analysis.table.results import Results
 from orchestrator.analysis.table.selection import Filter, matches
@@ -32,8 +32,7 @@ def with_failures(answer: Answer, results: Results, axis: Filter | None, *, late
         results = for_verdict(results)
     if not results.rows["status"].isin(_FATES).any():
         return answer
-    rows = with_subjects(results.rows)
-    clause = _clause(rows[counts(results, rows)], None) if latest else _clause(results.rows, axis)
+    clause = _clause(counting_today(results), None) if latest else _clause(results.rows, axis)
     if not clause:
         return answer
     joint = "and" if answer.tone in ("bad", "doubt") else "but"

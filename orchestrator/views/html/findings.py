@@ -1,12 +1,15 @@
 """The top of the page: the figures and findings that a reader in a hurry should leave with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from orchestrator import hostlist
 from orchestrator.analysis.compare.speedups import Comparison
 from orchestrator.analysis.criteria.check import Check
 from orchestrator.analysis.explain.explanation import Explained, Explanation, explain, explain_pairs
+from orchestrator.analysis.fleet.counting import counting_today
 from orchestrator.analysis.fleet.health import Fleet, by_reason
 from orchestrator.analysis.fleet.standing import left_out
 from orchestrator.analysis.hardware.shares import surveyed
@@ -91,15 +94,11 @@ def tiles(comparison: Comparison | None, scores: Sequence[Score], fleet: Fleet |
 def verdict_tiles(results: Results, judged: Check | Fleet | Today | None) -> list[Tile]:
     """How many results are valid, and the verdict where the question is about a cluster.
 
-    Criteria have the last word. Without them, no result may be bad, no node missing and nothing an outlier.
+    Criteria have the last word. Without them, no result that counts may be bad, no node missing and nothing an outlier.
     """
     statuses = results.rows["status"].value_counts().drop("skipped", errors="ignore")
-    points = results.rows[["workload", "status", "message", "alarms"]].drop_duplicates().to_numpy(object, copy=True)
-    if isinstance(judged, Fleet):  # a cancelled run leaves its node unjudged, and is no fault of it
-        points[points[:, 1] == "cancelled", 1] = "pending"
-    own = judge_points((name, status, why, [alarms] if alarms else []) for name, status, why, alarms in points)
     absent = left_out(results, results.rows)
-    reasons = [*own.reasons, *(Reason("undecided", *each) for each in absent.items())]
+    reasons = _reasons(results.rows, absent, of_fleet=isinstance(judged, Fleet))
     alarmed, unchecked = int((results.rows["alarms"] != "").sum()), len(results.unchecked)
     parts = [
         tally(statuses.drop("ok", errors="ignore").items()),
@@ -118,8 +117,17 @@ def verdict_tiles(results: Results, judged: Check | Fleet | Today | None) -> lis
     elif isinstance(judged, Today):
         verdict, basis = judged.verdict, f"by the gate of history, at {USUAL_PERCENT}%"
     else:
-        verdict, basis = judge([*reasons, *judged.verdict.reasons], judged=1), "each node against its peers"
+        standing = _reasons(counting_today(results), absent, of_fleet=True) if reasons else []
+        verdict, basis = judge([*standing, *judged.verdict.reasons], judged=1), "each node against its peers"
     return [valid, Tile("Verdict", verdict.answer, basis, tone(verdict.answer))]
+
+
+def _reasons(rows: pd.DataFrame, absent: Mapping[str, str], *, of_fleet: bool) -> list[Reason]:
+    points = rows[["workload", "status", "message", "alarms"]].drop_duplicates().to_numpy(object, copy=True)
+    if of_fleet:  # a cancelled run leaves its node unjudged, and is no fault of it
+        points[points[:, 1] == "cancelled", 1] = "pending"
+    own = judge_points((name, status, why, [alarms] if alarms else []) for name, status, why, alarms in points)
+    return [*own.reasons, *(Reason("undecided", *each) for each in absent.items())]
 
 
 def _speedups(comparison: Comparison) -> list[Tile]:
