@@ -9,6 +9,8 @@ class Sensors:
     sm_mhz: float | None = None
     power_w: float | None = None
     temperature_c: float | None = None
+    energy_j: float | None = None  # a counter that moves in steps, about ten a second
+    slowdowns: Sequence[str] = ()  # the driver's reasons for holding the clocks down that a healthy card never has
 
 
 class CardWatch:
@@ -22,6 +24,10 @@ class CardWatch:
     def troubles(self) -> Mapping[str, int]:
         """How often each kind has come up since the watch began, such as {"corrected ECC errors": 2}."""
         return {}
+
+    def is_shared(self) -> bool:
+        """Whether another process is on the card."""
+        return False
 
     def close(self) -> None:
         pass

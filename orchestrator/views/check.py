@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 from datetime import date
 from typing import Any
 
@@ -89,8 +90,9 @@ def drain_lines(check: Check) -> list[str]:
     for node, reasons in check.faulty.items():
         if _HOST.fullmatch(node):
             text = "; ".join(_said_once(reasons))
-            reason = " ".join("".join(each if each.isprintable() else " " for each in text).split())
-            nodes.setdefault(f"rackbench {check.criteria.name}: {reason}"[:LONGEST_REASON], []).append(node)
+            reason = f"rackbench {check.criteria.name}: {text}"
+            reason = "".join(each if each.isprintable() else " " for each in reason)
+            nodes.setdefault(textwrap.shorten(reason, LONGEST_REASON, placeholder=" ..."), []).append(node)
     return [
         shlex.join(["scontrol", "update", f"NodeName={hostlist.compress(own)}", "State=DRAIN"])
         + f" Reason={shlex.quote(reason)}"

@@ -20,6 +20,7 @@ def card(machine, fake_gpu, monkeypatch):
         "nvmlDeviceGetTotalEccErrors": lambda kind, counter: state.ecc[kind],
         "nvmlDeviceGetRemappedRows": (2, 0, 0, 0),
         "nvmlDeviceGetPcieReplayCounter": 100,
+        "nvmlDeviceGetCurrentClocksEventReasons": 0x4,
     }
     gpu = fake_gpu(0, answers=state.answers)
     nvml = machine(gpu).nvml
@@ -66,4 +67,10 @@ def test_what_the_driver_does_not_report_is_named(machine, fake_gpu):
     machine(gpu)
     watch = TroubleWatch(Card(gpu.uuid))
     assert watch.troubles() == {}
-    assert {"corrected ECC errors", "PCIe replays", "NVLink errors", "Xid events"} <= set(watch.unwatched)
+    assert {"corrected ECC errors", "PCIe replays", "NVLink errors", "Xid events", "slowdowns"} <= set(watch.unwatched)
+
+
+def test_a_slowdown_is_told_from_the_power_limit(card):
+    assert card.watch.sensors().slowdowns == []
+    card.answers["nvmlDeviceGetCurrentClocksEventReasons"] = 0x4 | 0x20 | 0x8
+    assert card.watch.sensors().slowdowns == ["sw_thermal", "hw_slowdown"]

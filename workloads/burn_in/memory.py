@@ -6,6 +6,7 @@ import numpy as np
 
 from workloads.burn_in.faults import KERNELS, Fault
 from workloads.burn_in.unit import DEFINES, THREADS, Gauge, Step, Unit
+from workloads.contract import RunFailed
 from workloads.gpu.compiler import Compiler
 from workloads.gpu.sizing import multiprocessors
 
@@ -14,11 +15,22 @@ PAIR_BYTES = 16
 WORD_BITS = 64
 SHARED_THREADS = 1024
 L2_SHARE = 0.3  # some cards keep a copy of each line in both halves of their L2
+MOST_TAKEN, OWN_BYTES = 0.1, 1.5e9  # of the card's memory; and on top, for our context and the other units
 DEVICE_MEMORY, ON_CHIP = Gauge("GB/s", 1e9, "memory"), Gauge("GB/s", 1e9, "other")
 
 
 def _difference(expected: int, found: int) -> str:
     return f"it held {found:#018x}, not {expected:#018x}"
+
+
+def bytes_to_test(share_of_free: float, free: int, total: int) -> int:
+    """A share of what another process has left over would pass most of the memory unseen."""
+    if total - free > MOST_TAKEN * total + OWN_BYTES:
+        raise RunFailed(
+            f"only {free / 1e9:.1f} of the card's {total / 1e9:.1f} GB are free, so the rest could not be tested; "
+            "end the process that holds them"
+        )
+    return int(share_of_free * free)
 
 
 class Buffer(Unit):
@@ -59,7 +71,7 @@ class DeviceMemory(Buffer):
     def __init__(self, share_of_free: float, compiler: Compiler, seed: int) -> None:
         import cupy
 
-        size_bytes = int(share_of_free * cupy.cuda.runtime.memGetInfo()[0])
+        size_bytes = bytes_to_test(share_of_free, *cupy.cuda.runtime.memGetInfo())
         super().__init__("memory", DEVICE_MEMORY, size_bytes, compiler, seed)
         self._next_pair = 0
 

@@ -1,7 +1,7 @@
 """All that a burn-in has found so far. It is bounded in size, and is the state from which another job goes on."""
 
 import statistics
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from msgspec import Struct, field
@@ -16,6 +16,8 @@ FADE_WINDOWS = 3  # a level is the median of this many, so one slow window is no
 # its limit that costs it some speed, so it may fall further from a level that it had while it was cold.
 FADE, FADE_FROM_COLD = 0.10, 0.15
 COLD_S = 120.0  # from the start of each job
+# Of a window. The driver may also report a slowdown for an instant, while the clock changes.
+SLOWED_S = 1.0
 MOST_FINDINGS = 20
 
 
@@ -43,6 +45,14 @@ class Fade(Struct, frozen=True):
     moment: Moment
 
 
+class Slowdown(Struct):
+    """The time in which the card held its clocks down to protect itself."""
+
+    seconds: float
+    reasons: list[str]
+    first: Moment
+
+
 class Work(Struct):
     """By the name of the unit."""
 
@@ -64,6 +74,8 @@ class Work(Struct):
 
 class Tally(Struct):
     elapsed_s: float = 0.0
+    untimed_s: float = 0.0  # of that, in which the card's speed was not its own
+    paused_s: float = 0.0  # on top of it
     jobs: int = 0
     errors: int = 0
     wrong: dict[str, Finding] = {}  # by unit and place, for the first `MOST_FINDINGS` of those
@@ -78,7 +90,10 @@ class Tally(Struct):
     best_level: float = 0.0
     least_level: float = 0.0  # under which the card has faded
     fade: Fade | None = None  # the deepest
+    slowdown: Slowdown | None = None
     hottest_c: float | None = None
+    joules: float = 0.0
+    metered_s: float = 0.0  # in which the card used them
     curves: Curves = field(default_factory=Curves)
 
     def add_checks(self, batch: Batch, moment: Moment) -> None:
@@ -95,7 +110,7 @@ class Tally(Struct):
                 self.wrong[place] = Finding(1, moment, fault.what)
 
     def add_time(self, seconds: float, sensors: Sensors, batch: Batch | None) -> None:
-        """Count a stretch of load, or with no batch one of rest."""
+        """Count a stretch of load, or with no batch one whose speed says nothing."""
         relative_speed = None
         if batch:
             self.work.add(batch)
@@ -104,8 +119,19 @@ class Tally(Struct):
             relative_speed = speed / self.first_speed
         if sensors.temperature_c is not None:
             self.hottest_c = max(self.hottest_c or 0, sensors.temperature_c)
-        self.curves.add(self.elapsed_s + seconds / 2, seconds, {"speed": relative_speed, **vars(sensors)})
+        values = {"sm_mhz": sensors.sm_mhz, "power_w": sensors.power_w, "temperature_c": sensors.temperature_c}
+        self.curves.add(self.elapsed_s + seconds / 2, seconds, {"speed": relative_speed, **values})
         self.elapsed_s += seconds
+
+    def mean_power_w(self) -> float | None:
+        """The curve is the second choice: the driver's own mean lags a second behind the start of the load."""
+        return round(self.joules / self.metered_s, 1) if self.joules else self.curves.mean("power_w")
+
+    def add_slowdown(self, seconds: float, reasons: Collection[str], moment: Moment) -> None:
+        """Take a window's."""
+        if seconds >= SLOWED_S:
+            found = self.slowdown or Slowdown(0, [], moment)
+            self.slowdown = Slowdown(found.seconds + seconds, sorted({*found.reasons, *reasons}), found.first)
 
     def add_troubles(self, rises: Mapping[str, int], moment: Moment) -> None:
         for name, rise in rises.items():

@@ -51,7 +51,7 @@ class BurnIn(Workload):
         }
 
         def readings() -> Readings:
-            return readings_of(tally, self.minutes, gauges, about)
+            return readings_of(tally, self.minutes, self.step_s, gauges, about)
 
         def report() -> None:
             context.checkpoint(readings(), msgspec.to_builtins(tally))

@@ -46,13 +46,15 @@ def named(values: pd.DataFrame, rows: pd.DataFrame, details: Collection[str], ru
         own = _column(values, rows, TIME, unit="s", kind="time")
     if own.empty and len(values) and rule.metric in details and rule.kind != "within":
         if rule.unit:
+            found = pd.to_numeric(rows[rule.metric], errors="coerce").median()
             raise UserError(
-                f"{rule.place}: {rule.metric} has no unit in the records; write {rule.kind}: {rule.limit:g}"
+                f"{rule.place}: {rule.metric} has no unit in the records, where it is about {_amount(found, '')}; "
+                f"write {rule.kind} as a plain number to match"
             )
         own = _column(values, rows, rule.metric, unit="", kind="count")  # no noise either, so each run must meet it
     unseen = set(rows["workload"]) - set(rows.loc[rows["status"] == "ok", "workload"])  # these might have had it
     if own.empty and len(values) and not unseen:
-        known = values["key" if "[" in rule.metric else "metric"].unique()
+        known = [*values["key" if "[" in rule.metric else "metric"].unique(), *sorted(details)]
         raise UserError(
             f'{rule.place}: the results that it selects have no metric "{rule.metric}"; {nearest(rule.metric, known)}'
         )

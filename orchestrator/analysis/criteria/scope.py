@@ -50,6 +50,8 @@ def outcomes(scope: Scope, rule: Rule, roster: Roster) -> list[Outcome]:
     absent, own = scope.left_out, scope.rows
     if rule.kind in CHECKS:
         found = list(CHECKS[rule.kind](scope.results, scope.rows, rule))
+        if not found and rule not in BUILT_IN.rules:  # its runs have not ended, or failed before they could show it
+            found = list(troubles(own, alarms=False))
         if rule.kind != "valid" and not rule.cards and not rule.model:
             absent = {}
     else:

@@ -1,6 +1,7 @@
 """Read records for a table. Their samples, series and output are most of their bytes, and are left undecoded."""
 
 import re
+import time
 from codecs import BOM_UTF8
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -16,6 +17,8 @@ from orchestrator.records.fields import FIELDS
 from orchestrator.records.plan import Plan
 from orchestrator.records.schema import FORMAT, Launch, Participant, Record, Stored, Telemetry, Timing
 from orchestrator.records.store import SweepFolder, decode_lines, read_stored
+
+_SILENT_S = 600  # tables do not ask the scheduler, so a point whose job was killed still counts as running
 
 
 def _lean(kind: type[Stored], *undecoded: str, **retyped: Any) -> Any:
@@ -117,9 +120,11 @@ def read_lean(folder: SweepFolder, *, brief: bool = False) -> Iterator[Record]:
             )
             if has_checkpoints and (saved := read_checkpoint(folder, left.point.index)):
                 so_far = saved.record  # its alarms count already, and still do if it is cancelled
+                silent_s = time.time() - so_far.finished_at if left.status == "running" else 0
+                doubt = f"no progress for {silent_s / 60:,.0f} min, see `rackbench status`" * (silent_s > _SILENT_S)
                 stand_in = replace(
                     stand_in,
-                    message="; ".join(filter(None, [left.message, so_far.message])),
+                    message="; ".join(filter(None, [left.message, so_far.message, doubt])),
                     **{name: getattr(so_far, name) for name in ("alarms", "origin", "device", "gpu")},
                 )
             yield stand_in

@@ -8,6 +8,7 @@ import pynvml
 from orchestrator.node import links
 from orchestrator.node.gpu import nvml
 from orchestrator.node.gpu.card import Card
+from orchestrator.node.gpu.readings import THROTTLE_BITS
 from orchestrator.node.gpu.telemetry import read_sensors
 from workloads.card_watch import CardWatch, Sensors
 
@@ -15,6 +16,7 @@ ECC_KINDS = {
     "corrected ECC errors": pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,
     "uncorrected ECC errors": pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
 }
+SLOWDOWNS = ("sw_thermal", "hw_thermal", "power_brake", "hw_slowdown")
 MOST_EVENTS_AT_ONCE = 1000
 
 
@@ -28,13 +30,18 @@ class TroubleWatch(CardWatch):
             *(name for name, count in self._first_counts.items() if count is None),
             *([] if self._first_links else ["NVLink errors"]),
             *([] if self._register_for_xids() else ["Xid events"]),
+            *(["slowdowns"] if read_sensors(card).throttle_bits is None else []),
         ]
 
     def sensors(self) -> Sensors:
         reading = read_sensors(self._card)
         # A few looks a second at the instant power could fall in step with the load. This is NVML's own mean.
         power_w = reading.power_w and nvml.from_milli(nvml.ask("nvmlDeviceGetPowerUsage", self._card.board))
-        return Sensors(reading.sm_mhz, power_w or reading.power_w, reading.temperature_c)
+        slowdowns = [name for name in SLOWDOWNS if (reading.throttle_bits or 0) & THROTTLE_BITS[name]]
+        return Sensors(reading.sm_mhz, power_w or reading.power_w, reading.temperature_c, reading.energy_j, slowdowns)
+
+    def is_shared(self) -> bool:
+        return bool(self._card.other_processes())
 
     def troubles(self) -> Mapping[str, int]:
         rises: Counter[str] = Counter()

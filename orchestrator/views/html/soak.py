@@ -11,7 +11,7 @@ from orchestrator.analysis.table.outcomes import for_verdict
 from orchestrator.analysis.table.results import Results
 from orchestrator.analysis.verdict import Reason, Verdict, judge, point_reasons
 from orchestrator.errors import UserError
-from orchestrator.notation import cell
+from orchestrator.notation import cell, listed
 from orchestrator.records.schema import Record
 from orchestrator.text import count
 from orchestrator.views.html.blocks import Answer, Chart, Key, Section, named_nodes, reason_lines, short_host
@@ -25,6 +25,7 @@ _CURVES = {
     "power_w": ("Power", "W", 1),
     "temperature_c": ("Temperature", "°C", 1),
 }
+_DONE = "minutes_done"
 _EXTREMES = {
     "mean_power_w": "The highest mean power was {:.0f} W, on {}.",
     "hottest_c": "The highest temperature was {:.0f} °C, on {}.",
@@ -36,6 +37,7 @@ class Soak:
     rows: pd.DataFrame  # the latest long run of each card, with its `name` and whether it is `troubled`
     curves: Mapping[str, pd.DataFrame]  # by the id of a row, against seconds
     details: pd.DataFrame  # likewise by id. A curve holds means, so it does not show the extremes
+    unwatched: Sequence[str]  # what the driver did not report for some card
     verdict: Verdict
 
 
@@ -59,9 +61,10 @@ def soak_of(results: Results, records: Mapping[str, Record]) -> Soak | None:
     unread = results.having(rows[~rows["id"].isin(records)]).records()
     ran = {key: one for key in rows["id"] if (one := records.get(key) or unread.get(key)) and one.curves.get("time_s")}
     curves = {key: pd.DataFrame(record.curves, dtype=float).set_index("time_s") for key, record in ran.items()}
-    details = pd.DataFrame([record.details for record in ran.values()], list(ran), list(_EXTREMES), dtype=float)
+    details = pd.DataFrame([record.details for record in ran.values()], list(ran), [*_EXTREMES, _DONE], dtype=float)
+    unwatched = {name for one in ran.values() for name in str(one.details.get("unwatched") or "").split(", ") if name}
     verdict = judge([*(each for own in reasons for each in own[:1]), *absent], judged=len(rows))
-    return Soak(rows.assign(name=names, troubled=list(map(bool, reasons))), curves, details, verdict)
+    return Soak(rows.assign(name=names, troubled=list(map(bool, reasons))), curves, details, sorted(unwatched), verdict)
 
 
 def _name(node: str, slot: object) -> str:
@@ -73,10 +76,11 @@ def answer(found: Soak) -> Answer:
     cards = rows.groupby("name")["troubled"].any()
     every = count(len(cards), "GPU")
     if verdict.answer == "pass":
-        lengths = [_length_s(curves) for curves in found.curves.values()]
+        lengths = [_length_s(curves, found.details[_DONE][key]) for key, curves in found.curves.items()]
         least = "at least " * (min(lengths, default=0) < 0.95 * max(lengths, default=0))
         said = f"The burn-in passes: {every} ran for {least}{_span(min(lengths, default=0))} without a fault."
-        return Answer(said, _extremes(found), "good")
+        unwatched = [f"The driver gave no count of {listed(found.unwatched)}."] if found.unwatched else []
+        return Answer(said, [*_extremes(found), *unwatched], "good")
     if verdict.answer == "fail":
         failing = rows[(rows["alarms"] != "") | ~rows["status"].isin(["ok", "pending", "running"])]
         where = f", in {named_nodes(nodes)}" if (nodes := list(filter(None, failing["node"].unique()))) else ""
@@ -86,8 +90,9 @@ def answer(found: Soak) -> Answer:
     return Answer(said, reason_lines([(each.subject, each.why) for each in verdict.reasons]), tone(verdict.answer))
 
 
-def _length_s(curves: pd.DataFrame) -> float:
-    return float(curves.index[-1] + curves.index[0])  # each time is the middle of a span
+def _length_s(curves: pd.DataFrame, minutes_done: float) -> float:
+    """Each time of a curve is the middle of a span, and the last span may have only just begun."""
+    return float(np.fmin(curves.index[-1] + curves.index[0], 60 * minutes_done))
 
 
 def _span(seconds: float) -> str:
@@ -97,7 +102,7 @@ def _span(seconds: float) -> str:
 
 def _extremes(found: Soak) -> list[str]:
     names = found.rows.set_index("id")["name"]
-    known = found.details.dropna(axis=1, how="all")
+    known = found.details[list(_EXTREMES)].dropna(axis=1, how="all")
     return [_EXTREMES[str(key)].format(values.max(), names[str(values.idxmax())]) for key, values in known.items()]
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from synthetic import card, record
 
 from orchestrator.analysis.criteria.check import check
-from orchestrator.analysis.criteria.rules import BUILT_IN
+from orchestrator.analysis.criteria.rules import BUILT_IN, read_criteria
 from orchestrator.analysis.fleet.health import fleet
 from orchestrator.analysis.table.results import load
 from orchestrator.cli.status import verdict_on
@@ -35,7 +35,7 @@ def test_without_a_gpu_it_is_refused_and_no_cpu_variant_is_offered(here):
         plan_of(here, "device=cpu")
 
 
-def test_status_shows_each_cards_own_progress_and_fails_on_an_alarm_before_the_end(here, monkeypatch):
+def begun(here, monkeypatch, alarmed=None):
     plan, folder = plan_of(here), SweepFolder(here.path / "runs" / "s")
     folder.write_plan(plan)
     job = Job(name="1", request=Request(partition="local"), points=(0, 1, 2, 3), created_at=0, host="n1", id="7")
@@ -47,9 +47,23 @@ def test_status_shows_each_cards_own_progress_and_fails_on_an_alarm_before_the_e
             record(gpu=card(node=f"g{point.index}")),
             point=point,
             message=f"card {point.index}",
-            alarms=("bad",) * (point.index == 1),
+            finished_at=0,
+            alarms=("bad",) * (point.index == alarmed),
         )
         write_checkpoint(folder, Checkpoint(record=so_far, state={}))
+    return folder, plan
+
+
+def test_a_rule_about_alarms_is_undecided_while_it_runs_and_tells_of_a_long_silence(here, monkeypatch):
+    folder, _ = begun(here, monkeypatch)
+    (here.path / "c.yaml").write_text("rules: [{check: alarms}]")
+    verdict = check(load(runs=folder.path.parent), read_criteria(str(here.path / "c.yaml"))).verdict
+    assert verdict.answer == "undecided"
+    assert any("no progress for" in reason.why and "rackbench status" in reason.why for reason in verdict.reasons)
+
+
+def test_status_shows_each_cards_own_progress_and_fails_on_an_alarm_before_the_end(here, monkeypatch):
+    folder, plan = begun(here, monkeypatch, alarmed=1)
     found = status.status_of(folder, plan)
     assert [(row.status, row.message) for row in found.points] == [("running", f"card {slot}") for slot in range(4)]
     assert verdict_on(found).answer == "fail"

@@ -12,9 +12,10 @@ from workloads.burn_in import BurnIn, soak, workload
 from workloads.burn_in.burner import ROUND_S, Batch, Launched, sort_out
 from workloads.burn_in.curves import MOST_POINTS, Curves
 from workloads.burn_in.faults import FAULT, Fault
+from workloads.burn_in.memory import bytes_to_test
 from workloads.burn_in.unit import TFLOPS
 from workloads.card_watch import CardWatch, Sensors
-from workloads.contract import BadInput, Context
+from workloads.contract import BadInput, Context, RunFailed
 
 START = 1_800_000_000  # 2027-01-15 08:00 UTC
 UNITS = "fp16_tensor", "fp32"
@@ -32,6 +33,9 @@ class Card(CardWatch):
     changes: object = lambda seconds: {}
     speed: object = lambda seconds: 1
     reported: object = lambda seconds: {}
+    slowdowns: object = lambda seconds: ()
+    shared: object = lambda seconds: False
+    away_s: object = lambda seconds, queueing: 0  # for how long the host is stopped
     seconds: float = 0
     loads: list = field(default_factory=list)
     checkpoints: list = field(default_factory=list)
@@ -42,12 +46,15 @@ class Card(CardWatch):
     def start(self, rounds):
         self.busy_s = rounds * ROUND_S
         self.loads.append((self.seconds, self.seconds + self.busy_s))
+        self.late_s = self.away_s(self.seconds, True)
+        self.seconds += self.late_s
 
     def finish(self, renew):
         took_s, self.busy_s = self.busy_s, 0
-        self.seconds += took_s
+        self.seconds += took_s + self.away_s(self.seconds, False)
         work = dict.fromkeys(UNITS, 5e12 * took_s / 2 * float(self.speed(self.seconds)))
-        healthy = {"seconds": dict.fromkeys(UNITS, took_s / 2), "work": work, "sms": dict.fromkeys(UNITS, SMS)}
+        timed = dict.fromkeys(UNITS, (took_s + self.late_s) / 2)
+        healthy = {"seconds": timed, "work": work, "sms": dict.fromkeys(UNITS, SMS)}
         return Batch(**{**healthy, "flips_caught": 2, **self.changes(self.seconds)})
 
     def fit(self, batch):
@@ -57,7 +64,11 @@ class Card(CardWatch):
         self.seconds += seconds + 1e-4
 
     def sensors(self):
-        return Sensors(1500, 700 if self.busy_s else 100, 60 + self.seconds // 60)
+        power_w = 700 if self.busy_s else 100
+        return Sensors(1500, power_w, 60 + self.seconds // 60, slowdowns=self.slowdowns(self.seconds))
+
+    def is_shared(self):
+        return self.shared(self.seconds)
 
     def troubles(self):
         return self.reported(self.seconds)
@@ -169,12 +180,73 @@ def test_a_run_that_did_not_check_everything_is_invalid(burn, changes, words):
     assert not check.passed and words in check.message
 
 
+@pytest.mark.parametrize(
+    ("slowdowns", "words"),
+    [
+        (lambda seconds: ["sw_thermal"], "for 30 s because of heat (sw_thermal), first at"),
+        (lambda seconds: ["power_brake"] * (26 < seconds < 29), "for 3 s because of its power supply"),
+        (lambda seconds: ["hw_slowdown"] * (seconds % 5 < 0.25), None),
+    ],
+    ids=["from the start", "at the very end", "for instants"],
+)
+def test_a_card_that_slows_itself_down_raises_an_alarm_although_its_speed_is_steady(burn, slowdowns, words):
+    alarms = burn(Card(slowdowns=slowdowns), minutes=0.5).check.alarms
+    assert [words in alarm for alarm in alarms] == [True] * bool(words)
+
+
+def visited(first_s, last_s):
+    def there(seconds):
+        return first_s < seconds < last_s
+
+    return Card(shared=there, speed=lambda seconds: 0.5 if there(seconds - 1) and there(seconds) else 1)
+
+
+def test_a_short_visit_by_another_process_is_no_fade_and_leaves_the_rates_alone(burn):
+    readings = burn(visited(100, 120), minutes=5)
+    assert (readings.check.passed, readings.check.alarms) == (True, [])
+    assert "disturbed for 19 s" in readings.check.message
+    assert readings.metrics["fp32"].value == pytest.approx(5, rel=0.001)
+
+
+def test_a_run_that_shares_its_card_for_long_fails_with_that_reason_and_no_alarm(burn):
+    card = visited(100, 1000)
+    with pytest.raises(RunFailed, match="another process was on the card for over 10% of the run"):
+        burn(card, minutes=5)
+    assert card.seconds < 135 and not card.checkpoints[-1].check.alarms
+
+
+def test_a_card_whose_memory_is_taken_is_not_tested_in_part():
+    assert bytes_to_test(0.9, 84e9, 85e9) == 75.6e9 and bytes_to_test(0.5, 3e9, 4e9) == 1.5e9
+    with pytest.raises(RunFailed, match=r"only 60\.0 of the card's 85\.0 GB are free"):
+        bytes_to_test(0.9, 60e9, 85e9)
+
+
+@pytest.mark.parametrize("while_queueing", [True, False])
+def test_a_pause_is_made_up_for_and_slows_no_rate(burn, while_queueing):
+    card = Card(away_s=lambda seconds, queueing: 13 * (10 < seconds < 11 and queueing == while_queueing))
+    readings = burn(card, minutes=0.5)
+    assert sum(end - start for start, end in card.loads) == pytest.approx(30, abs=0.3)
+    assert readings.check.message.startswith("0.5 of 0.5 min, paused for 13 s, 700 W") and not readings.check.alarms
+    assert readings.metrics["fp32"].value == pytest.approx(5)
+
+
+def test_the_mean_power_comes_from_the_energy_counter_since_the_drivers_mean_lags(burn):
+    class Lagging(Card):
+        def sensors(self):
+            energy_j = 690 * sum(min(end, self.seconds) - start for start, end in self.loads)
+            return Sensors(1500, min(100 + 590 * self.seconds, 690), 60, 1e6 + energy_j)
+
+    card = Lagging(away_s=lambda seconds, queueing: 13 * (10 < seconds < 11 and not queueing))
+    assert burn(card, minutes=0.5).check.details["mean_power_w"] == 690
+
+
 def test_stepping_follows_the_wall_clock_so_that_cards_step_together(burn):
     card = Card(seconds=3.3)
     check = burn(card, minutes=1, step_s=5).check
     assert all(start % 10 < 5 and end % 10 < 5 + ROUND_S for start, end in card.loads)
     assert sum(end - start for start, end in card.loads) == pytest.approx(30, abs=0.5)
     assert check.passed and check.details["mean_power_w"] == pytest.approx(400, abs=5)
+    assert "half of it at rest, in steps of 5 s" in check.message
 
 
 def test_a_flood_of_errors_leaves_the_state_small(burn):
