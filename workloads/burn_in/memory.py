@@ -12,6 +12,7 @@ from workloads.gpu.sizing import multiprocessors
 
 SOURCE = KERNELS / "memory.cu"
 PAIR_BYTES = 16
+ALIGNED_PAIRS = 4096  # a launch that starts inside a cache line is slower, so the rate would vary by chance
 WORD_BITS = 64
 SHARED_THREADS = 1024
 L2_SHARE = 0.3  # some cards keep a copy of each line in both halves of their L2
@@ -76,7 +77,7 @@ class DeviceMemory(Buffer):
         self._next_pair = 0
 
     def step(self, amount: int) -> Step:
-        left = self.pairs - self._next_pair
+        amount, left = max(amount - amount % ALIGNED_PAIRS, ALIGNED_PAIRS), self.pairs - self._next_pair
         count = left if left < 1.5 * amount else amount  # so that no sliver is left for the last launch
         return Step(1, range(2 * self._next_pair, 2 * (self._next_pair + count)), WORD_BITS, 2 * PAIR_BYTES * count)
 
