@@ -54,12 +54,12 @@ log:
   sign: '^HPLinpack \d'
   begins: '^(?:HPL-NVIDIA \d|HPLinpack \d)[\s\S]*?(?:^W[RC]\w+ \d|\Z)|^W[RC]\w+(?: \d+){4} '
   ends: '\.\.\. (?:PASSED|FAILED)'
-  params:
-    n: '^W[RC]\w+ +(\d+) '
-    nb: '^W[RC]\w+ +\d+ +(\d+) '
-    p: '^W[RC]\w+(?: +\d+){2} +(\d+) '
-    q: '^W[RC]\w+(?: +\d+){3} +(\d+) '
-  ranks: '^W[RC]\w+(?: +\d+){2} +(\d+) +(\d+) '
+  params: # from the line of the result, or from the header of a run that has none
+    n: '^W[RC]\w+ +(\d+) |^N : (\d+)\n(?![\s\S]*^W[RC]\w+ \d)'
+    nb: '^W[RC]\w+ +\d+ +(\d+) |^NB : (\d+)\n(?![\s\S]*^W[RC]\w+ \d)'
+    p: '^W[RC]\w+(?: +\d+){2} +(\d+) |^P : (\d+)\n(?![\s\S]*^W[RC]\w+ \d)'
+    q: '^W[RC]\w+(?: +\d+){3} +(\d+) |^Q : (\d+)\n(?![\s\S]*^W[RC]\w+ \d)'
+  ranks: '^W[RC]\w+(?: +\d+){2} +(\d+) +(\d+) |^P : (\d+)\nQ : (\d+)\n(?![\s\S]*^W[RC]\w+ \d)'
   seconds: '^W[RC]\w+(?: +\d+){4} +(\S+)'
   date: '^HPL_pdgesv\(\) (?:start|end) time (.+)'
   build: '^W[RC]\w+(?= \d)'

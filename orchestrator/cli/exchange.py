@@ -30,6 +30,9 @@ def import_(
         str | None,
         typer.Option(metavar="NAME", help='The card, where a log names none; "CPU: NAME" for a processor.'),
     ] = None,
+    node: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The node, or a list of nodes, where a log names none.")
+    ] = None,
     mlflow: Annotated[bool, typer.Option(help="Copy the records to MLflow.")] = True,
     runs: Runs = Path("runs"),
 ) -> None:
@@ -40,13 +43,15 @@ def import_(
     """
     from orchestrator.importers.sweep import import_arguments
 
-    imports = import_arguments(arguments, workload, device, runs.expanduser())
+    imports = import_arguments(arguments, workload, device, runs.expanduser(), node)
     for imported in imports:
         _print_import(imported)
+    if (undated := sum(not imported.is_dated for imported in imports)) and len(imports) > 1:
+        log.warning("%s had no date, so the time of the file says which is the latest", count(undated, "log"))
     if mlflow:
         from orchestrator.cli.tracking import copy_or_warn
 
-        copy_or_warn(list(dict.fromkeys(imported.folder for imported in imports)))
+        copy_or_warn(list(dict.fromkeys(folder for imported in imports for folder in imported.folders)))
 
 
 def _print_import(imported: "Imported") -> None:
@@ -64,7 +69,8 @@ def _print_import(imported: "Imported") -> None:
     )
     for (status, message), times in faults.most_common(3):
         print(f"  {times:,} {status}: {''.join(filter(str.isprintable, message))}")
-    print(f"  sweep={imported.folder.name}", flush=True)
+    several = f"{len(imported.folders):,} sweeps, by the dates of its runs; the last is " * (len(imported.folders) > 1)
+    print(f"  {several}sweep={imported.folder.name}", flush=True)
     for note in imported.notes[:10]:
         log.warning("%s: %s", name, note)
     if len(imported.notes) > 10:

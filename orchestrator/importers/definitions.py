@@ -88,7 +88,8 @@ class Reader:
         self.format = Format(re.sub(r"[^\w.-]", "_", name), self._log.title or name, lambda _: iter(()), whole=True)
 
     def runs(self, content: bytes) -> Iterator[Run]:
-        return map(self._run, self._log.runs(self._text(content)))
+        texts = self._log.runs(self._text(content))
+        return map(self._run, texts, self._log.dates(texts))
 
     def _text(self, content: bytes) -> str:
         """Only a ready-made `log`, which has a title, is written for single spaces."""
@@ -108,7 +109,7 @@ class Reader:
             raise UserError(f"it is not a log of {self.format.title}: none of that definition's patterns is found")
         return runs
 
-    def _run(self, text: str) -> Run:
+    def _run(self, text: str, date: float | None) -> Run:
         log, runs_on = self._log, self._definition.header.runs_on
         evidence = digest(log.own_part(text).split())
         participants = log.participants_of(text)
@@ -147,8 +148,8 @@ class Reader:
         notes = [f"it does not state {name}: import it again with workload.params.{name}=VALUE" for name in unstated]
         return Run(
             results=[result],
-            notes=[] if failure else notes,
-            finished_at=log.dated(text),
+            notes=notes,
+            finished_at=date,
             gpu=card,
             node=participants[0].node if participants else "",
             participants=participants,

@@ -1,6 +1,7 @@
 """Recognising a log by its content."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.errors import UserError
@@ -18,15 +19,17 @@ class Log:
     runs: list[Run]  # those with a whole result
     notes: list[str]
     content: bytes = field(default=b"", compare=False, repr=False)
+    written_at: float = field(default=0.0, compare=False)  # when its file last changed
 
 
 def read_log(path: Path, readers: Readers | None = None) -> Log:
     try:
         with path.expanduser().open("rb") as file:
             content = file.read(MOST_BYTES + 1)
+            written_at = os.fstat(file.fileno()).st_mtime
         if len(content) > MOST_BYTES:
             raise UserError(f"it is larger than {MOST_BYTES // 2**20} MiB: cut out the benchmark's own output")
-        return parse_log(content, readers)
+        return replace(parse_log(content, readers), written_at=written_at)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except UserError as error:

@@ -59,6 +59,10 @@ class Run:
     system: dict[str, Any] = field(default_factory=dict)  # as much of a system snapshot as the log holds
     suite: Suite | None = None
 
+    @property
+    def time(self) -> float | None:
+        return self.started_at or self.finished_at
+
 
 @dataclass(frozen=True)
 class Format:

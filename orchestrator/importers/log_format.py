@@ -2,12 +2,12 @@
 
 import math
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from json import JSONDecoder
 
+from orchestrator.importers.dates import stamped, timestamp
 from orchestrator.records.schema import Gpu, Participant
 from workloads.command.finding import lines_of, search
 from workloads.command.metrics import compiled, label_value
@@ -69,9 +69,8 @@ class LogFormat:
 
     def own_part(self, run: str) -> str:
         """Without the text around it."""
-        begin = search(self.begins, run) if self.begins else None
         ends = [found.end() for found in re.finditer(self.ends, run, re.MULTILINE)] if self.ends else []
-        return run[begin.start() if begin else 0 : max(ends, default=None)]
+        return run[self._start_in(run) : max(ends, default=None)]
 
     def says_gpu(self, run: str, otherwise: bool) -> bool:
         return otherwise if self.on_gpu is None else bool(search(self.on_gpu, run))
@@ -104,9 +103,20 @@ class LogFormat:
             return None
         return seconds if 0 < seconds < math.inf else None
 
-    def dated(self, run: str) -> float | None:
+    def dates(self, runs: Sequence[str]) -> list[float | None]:
+        """What each run says by `date`, or else what its job script printed."""
+        if any(stated := list(map(self._dated, runs))):
+            return stated
+        places = accumulate(map(len, runs), initial=0)
+        starts = [place + self._start_in(run) for run, place in zip(runs, places, strict=False)]
+        return stamped("".join(runs), starts)
+
+    def _start_in(self, run: str) -> int:
+        return begin.start() if (begin := _search(self.begins, run)) else 0
+
+    def _dated(self, run: str) -> float | None:
         stated = [found[1] for found in re.finditer(self.date, run, re.MULTILINE) if found[1]] if self.date else []
-        return next(filter(None, map(_timestamp, reversed(stated))), None)
+        return next(filter(None, map(timestamp, reversed(stated))), None)
 
     def build_of(self, run: str) -> str:
         matches = re.finditer(self.build, run, re.MULTILINE) if self.build else ()
@@ -152,16 +162,6 @@ def _has_whole_json(text: str) -> bool:
         return bool(brace and JSONDecoder().raw_decode(text, brace.start()))
     except (ValueError, RecursionError):
         return False
-
-
-def _timestamp(text: str) -> float | None:
-    """A zone's abbreviation is ambiguous, so any but UTC and GMT is taken for the local zone."""
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(text.strip()).timestamp()
-    with suppress(ValueError, OverflowError):
-        when = datetime.strptime(re.sub(r" [A-Z]{3,5}(?= \d{4}$)", "", text.strip()), "%a %b %d %H:%M:%S %Y")
-        return when.replace(tzinfo=UTC if re.search(" (?:UTC|GMT) ", text) else None).timestamp()
-    return None
 
 
 def _is_count(text: str) -> bool:

@@ -1,0 +1,47 @@
+"""The nodes and the device of an imported run, where its log may name neither."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from orchestrator.importers.log import Run, digest
+from orchestrator.records.schema import Participant, Record
+from orchestrator.text import cpu_device
+
+CPU = cpu_device("")  # how `--device` says that it names a processor
+
+
+def with_nodes(run: Run, given: Sequence[str], earlier: Sequence[Record], notes: list[str]) -> Run:
+    """The log's word comes first, then the user's, then an earlier import's."""
+    if run.node:
+        if given and {*given} != {run.node, *(each.node for each in run.participants)}:
+            notes.append(f"--node is not used, as the log says that it ran on {run.node}")
+        return run
+    nodes = given or [*dict.fromkeys(each.node for record in earlier for each in record.participants if each.node)]
+    if not nodes:
+        return run
+    cards = [replace(each, node=nodes[0]) for each in run.participants] if len(nodes) == 1 else []
+    return dataclasses.replace(run, node=nodes[0], participants=tuple(cards or (Participant(node=n) for n in nodes)))
+
+
+def devices(run: Run, name: str, given: str | None, earlier: Sequence[Record], notes: list[str]) -> tuple[str, str]:
+    """The names of the card and of the host. The log's word comes first, then the user's, then an earlier import's."""
+    unknown = f"unknown ({name})"  # each log's own, so that two unnamed devices are never taken for one
+    named = {record.point.device: record.device for record in earlier}
+    on_card = not all(result.on_host for result in run.results)
+    card = run.gpu.model if run.gpu else given or (earlier[0].device if earlier else unknown)
+    nodes = sorted({each.node for each in run.participants} - {""})
+    unknown_host = f"{CPU}unknown ({digest(nodes)[:8] if nodes else name})"  # a node keeps its processor
+    host = f"{CPU}{run.cpu}" if run.cpu else unknown_host
+    host = given if given and given.startswith(CPU) else named.get("cpu") or host
+    host = unknown_host if host == f"{CPU}{unknown}" else host
+    if on_card and card == unknown:
+        notes.append(f'it names no device: import it again with --device to replace "{unknown}"')
+    elif given and not on_card and host == unknown_host:
+        notes.append(f'--device is not used, as the log is of a CPU run: write --device "{CPU}{given}"')
+    elif not on_card and host == unknown_host:
+        notes.append(f'it names no processor, so it has no peers: import it again with --device "{CPU}NAME"')
+    elif given and given not in (card if on_card else host, host):
+        notes.append(f"--device is not used, as the log says that it ran on {card if on_card else host}")
+    return card, host
