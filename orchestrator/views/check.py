@@ -12,6 +12,7 @@ from orchestrator import hostlist
 from orchestrator.analysis.criteria.check import Check
 from orchestrator.analysis.criteria.outcome import RANKS
 from orchestrator.analysis.criteria.rules import BUILT_IN, NO_PEERS, Rule
+from orchestrator.analysis.fleet.finding import NO_NODE, is_node
 from orchestrator.notation import listed, number
 from orchestrator.text import count, tally
 from orchestrator.views.fleet import unrepeated_notes
@@ -55,6 +56,10 @@ def check_sheets(check: Check, *, most_rows: int | None = MOST_ROWS, in_terminal
 def remarks(check: Check) -> list[str]:
     days = dict.fromkeys(date.fromtimestamp(time).isoformat() for time in check.period)
     notes = [f"The results are from {' to '.join(days)}."]
+    if check.stale:
+        notes.append(f"Those of {hostlist.compress(check.stale)} are over two days older than the latest.")
+    if not all(map(is_node, set(check.outcomes["nodes"]) - {NO_NODE})):
+        notes.append("A log that names no node is judged by itself, under its sweep's name. `import --node` names one.")
     notes += unrepeated_notes(check.unrepeated) if check.verdict.reasons else []
     if groups := check.unexplained:
         notes.append(

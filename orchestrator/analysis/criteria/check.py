@@ -6,17 +6,20 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from orchestrator import hostlist
-from orchestrator.analysis.criteria.coverage import NO_NODE, Roster, gaps, not_shown, spelt_out
+from orchestrator.analysis.criteria.coverage import Roster, gaps, not_shown, spelt_out
 from orchestrator.analysis.criteria.outcome import Outcome
 from orchestrator.analysis.criteria.rules import BUILT_IN, NO_PEERS, Criteria, Rule
 from orchestrator.analysis.criteria.scope import is_ruled_out, matches_nothing, outcomes, scope_of, why_nothing
 from orchestrator.analysis.fleet.cards import too_few
+from orchestrator.analysis.fleet.finding import NO_NODE, is_node
 from orchestrator.analysis.fleet.scores import FEWEST_PEERS
 from orchestrator.analysis.fleet.standing import SUBJECT, cells, left_out, members, unrepeated, wanted, with_subjects
 from orchestrator.analysis.table.results import Results
 from orchestrator.analysis.table.selection import Filter, parse
 from orchestrator.analysis.verdict import Reason, Verdict, judge
 from orchestrator.errors import MOST_LISTED, UserError, nearest
+
+STALE_S = 2 * 86400
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Check:
     uncovered: Sequence[str]  # nodes with results that no rule is about
     passed_over: Sequence[Rule]  # those that the selection rules out
     period: tuple[float, float]  # the Unix times of the first and last sweeps whose results count
+    stale: Sequence[str]  # nodes whose latest results are days older than the others'
     unrepeated: Sequence[str]  # sweeps that count although later ones ran the same workload
     verdict: Verdict
     simulated: bool
@@ -86,7 +90,7 @@ def check(results: Results, criteria: Criteria, only: Sequence[Filter] = ()) -> 
     chosen = wanted(sorted({*nodes, *members(rows)}), *only)
     if only and covered.isdisjoint(chosen):
         raise UserError(f"no rule has a result of {' '.join(map(str, only))}; {nearest(only[0].values[0], covered)}")
-    failed = table[(table["verdict"] == "fail") & table["nodes"].isin(set(chosen) - {NO_NODE})]
+    failed = table[(table["verdict"] == "fail") & table["nodes"].isin(list(filter(is_node, chosen)))]
     faulty = failed[failed["evidence"] & ~failed["nodes"].isin(absent) & ~failed["rule_number"].isin(_unmet(found))]
     table = table.loc[nodes.index[nodes.isin(chosen)].unique()]
     doubted = table.loc[table["verdict"] != "pass", ["verdict", "subject", "why", "repeats"]].drop_duplicates()
@@ -95,13 +99,15 @@ def check(results: Results, criteria: Criteria, only: Sequence[Filter] = ()) -> 
     reasons += dict.fromkeys(
         Reason("undecided", rule.place, f"it matches nothing: {why}") for rule, why in idle.items()
     )
-    uncovered = sorted(set(chosen) - set(nodes) - {NO_NODE})
+    uncovered = sorted(filter(is_node, set(chosen) - set(nodes)))
     if only or (not criteria.nodes and any(word.key == "partition" for word in results.words)):
         reasons += [
             Reason("undecided", node, "your selection asks for it, but no rule is about it") for node in uncovered
         ]
     judged = [scope.rows for scope in scopes.values() if scope]
-    times = pd.concat([own.loc[own["current"], "created_at"] for own in judged])
+    counted = pd.concat([own.loc[own["current"], ["nodes", "created_at"]] for own in judged])
+    counted = counted[~counted.index.duplicated()]
+    times = counted["created_at"]
     return Check(
         criteria,
         [rule for rule, _ in found],
@@ -111,10 +117,11 @@ def check(results: Results, criteria: Criteria, only: Sequence[Filter] = ()) -> 
         uncovered,
         passed_over,
         (float(times.min()), float(times.max())),
+        wanted(_stale(counted), *only),
         list(dict.fromkeys(sweep for own in judged for sweep in unrepeated(own))),
         judge(reasons, judged=len(table)),
         results.simulated,
-        sorted(set(results.unchecked["workload"].filter(items=times.index.unique()))),
+        sorted(set(results.unchecked["workload"].filter(items=times.index))),
         _few_peers(found, table, rows),
     )
 
@@ -127,7 +134,15 @@ def check_alone(results: Results, criteria: Criteria) -> Check:
 
 
 def _named(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(nodes=rows["nodes"].replace("", NO_NODE))
+    """Logs that name no node may each be of another, so none of them replaces an earlier one."""
+    logs = rows.loc[(rows["nodes"] == "") & rows["imported_from"].notna(), "sweep"].astype(object)
+    return rows.assign(nodes=("(" + logs + ")").reindex(rows.index).fillna(rows["nodes"].replace("", NO_NODE)))
+
+
+def _stale(judged: pd.DataFrame) -> list[str]:
+    nodes = members(judged)
+    latest = judged.loc[nodes.index, "created_at"].groupby(nodes.to_numpy()).max()
+    return list(filter(is_node, latest.index[latest < latest.max() - STALE_S]))
 
 
 def _nothing_matches(idle: dict[Rule, str], *, hint: bool) -> str:

@@ -10,10 +10,10 @@ import pandas as pd
 from orchestrator import hostlist
 from orchestrator.analysis.criteria.outcome import Outcome
 from orchestrator.analysis.criteria.rules import Rule
+from orchestrator.analysis.fleet.finding import is_node
 from orchestrator.analysis.fleet.standing import SUBJECT, members, wanted
 from orchestrator.analysis.table.selection import PERIOD, Filter, Mask, matches
 
-NO_NODE = "(no node)"  # for a point that never started, and a log that names none
 _OF_CARDS = ("device", "gpu_slot", "gpu_uuid", "pci_bus_id")
 _PLACES = ("partition", "node", "nodes", *_OF_CARDS)
 _SHOWN_BY = {"links": "a run on its GPUs", "rated": "workload=ceilings on its GPUs"}
@@ -31,7 +31,7 @@ class Roster:
         seen = self.rows[[*dict.fromkeys([*_PLACES, "gpu", "on_cpu"])]].drop_duplicates()
         nodes = members(seen)
         seen = seen.loc[nodes.index].assign(node=nodes.to_numpy(), nodes=nodes.to_numpy()).drop_duplicates()
-        return seen[seen["node"] != NO_NODE].reset_index(drop=True)
+        return seen[seen["node"].map(is_node).astype(bool)].reset_index(drop=True)
 
     def about(self, select: Sequence[Filter]) -> pd.DataFrame:
         """The places that no word rules out."""

@@ -9,11 +9,12 @@ import pandas as pd
 
 from orchestrator.analysis.criteria import limits
 from orchestrator.analysis.criteria.builtin import CHECKS, troubles
-from orchestrator.analysis.criteria.coverage import NO_NODE, Roster, gaps, lacks
+from orchestrator.analysis.criteria.coverage import Roster, gaps, lacks
 from orchestrator.analysis.criteria.groups import of_members
 from orchestrator.analysis.criteria.outcome import Outcome
 from orchestrator.analysis.criteria.rules import BUILT_IN, Rule
 from orchestrator.analysis.fleet.counting import counts
+from orchestrator.analysis.fleet.finding import is_node
 from orchestrator.analysis.fleet.scores import values_of
 from orchestrator.analysis.fleet.standing import SUBJECT, TASK, left_out, members, wanted
 from orchestrator.analysis.table.identity import numbered
@@ -169,4 +170,4 @@ def _lacking_a_task(own: pd.DataFrame) -> list[str]:
     expected = ran[ran["usual"]].groupby("partition")["task"].nunique()
     done = ran.groupby(["partition", "node"], as_index=False)[["usual"]].sum()
     lacking = done.loc[done["usual"] < done["partition"].map(expected), "node"]
-    return sorted(set(lacking) - {NO_NODE})
+    return sorted(filter(is_node, set(lacking)))

@@ -7,6 +7,11 @@ from typing import Literal
 NO_NODE = "(no node)"  # for a point that never started, and a log that names none
 
 
+def is_node(name: str) -> bool:
+    """What stands in for a missing name is in brackets."""
+    return not name.startswith("(")
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: Literal["gpu", "node", "group", "switch", "fabric"]
