@@ -1,11 +1,13 @@
 """Series and their changes as people read them."""
 
+from datetime import date
 from statistics import median
 
 import numpy as np
 import pandas as pd
 
 from orchestrator.analysis.fleet.level import Floats
+from orchestrator.analysis.history.changes import SHORTEST
 from orchestrator.analysis.history.trends import History
 from orchestrator.notation import amount, cell, duration, metric_name, percent, times
 from orchestrator.text import count
@@ -17,7 +19,7 @@ LEAST_RANGE = 0.05  # of the level: a steady series should look flat, and not sh
 
 
 def history_sheets(found: History, *, most_rows: int | None = MOST_ROWS) -> list[Sheet]:
-    return [_series(found, most_rows), _changes(found.changes, most_rows)]
+    return [_series(found, most_rows), _changes(found.changes, most_rows), *_unsettled(found)]
 
 
 def change_rows(found: History) -> pd.DataFrame:
@@ -58,12 +60,14 @@ def _series(found: History, most_rows: int | None) -> Sheet:
     series = found.series.assign(steady=~changed, loss=found.series["gain"].where(changed, 0))
     shown = series.sort_values(["steady", "loss"], kind="stable").iloc[:most_rows]
     values = found.points["value"].to_numpy()
+    days = [date.fromtimestamp(time).isoformat() for time in shown["created_at"]]
     columns = [
         *_what(shown),
         Column("node", list(shown["node"]), key=True),
         Column("GPU", list(map(cell, shown["gpu_slot"])), key=True),
         Column("sweeps", [f"{sweeps:,}" for sweeps in shown["sweeps"]], True, 3),
         Column("history", [sparkline(values[at : at + size]) for at, size in shown[["start", "sweeps"]].to_numpy()]),
+        Column("last run", days if len(set(days)) > 1 else [], spare=1),
         Column("latest", [_amount(*each) for each in shown[["latest", "unit"]].to_numpy()], True),
         Column(
             "noise",
@@ -99,6 +103,19 @@ def _changes(changes: pd.DataFrame, most_rows: int | None) -> Sheet:
     ]
     notes = [*(f"[{mark}] {text}" for text, mark in marks.items()), *left_off(len(changes) - len(shown))]
     return Sheet(count(len(changes), "change"), "oldest first", filled(columns), notes)
+
+
+def _unsettled(found: History) -> list[Sheet]:
+    """What is no change yet, and should not pass for steady."""
+    series = found.series
+    last = found.points.iloc[series["start"] + series["sweeps"] - 1].set_axis(series.index)
+    slow = last["spike"] & ((last["value"] < last["level"]) == (series["better"] == "higher"))
+    counts = {
+        "with too few sweeps to show a change": (series["sweeps"] < 2 * SHORTEST - 1).sum(),
+        "far slower in the last sweep, which is not yet a step": slow.sum(),
+    }
+    notes = [f"Series {what}: {number:,}." for what, number in counts.items() if number]
+    return [Sheet("", notes=notes)] if notes else []
 
 
 def _ratio(ratio: float) -> str:

@@ -287,10 +287,10 @@ def test_imported_logs_of_different_pairs_are_different_series(tmp_path):
         origin = Origin(node=nodes[0], imported_from="nccl")
         return [[msgspec.structs.replace(group(nodes, value), origin=origin)] for _ in range(times)]
 
-    results, found = traced(tmp_path, *logs("ba", 100, 1), *logs("ab", 100, 3), *logs("ac", 80, 4))
+    results, found = traced(tmp_path, *logs("ba", 100, 1), *logs("ac", 80, 3), *logs("ab", 100, 3), *logs("ac", 80, 1))
     assert found.series[["node", "sweeps"]].to_numpy().tolist() == [["a,b", 4], ["a,c", 4]]
     assert found.changes.empty and gate(results, found, 10).answer == "pass"
-    verdict = gate(*traced(tmp_path, *logs("ab", 50, 4)), 10)
+    verdict = gate(*traced(tmp_path, *logs("ab", 50, 4), *logs("ac", 80, 1)), 10)
     assert [reason.subject[-3:] for reason in verdict.reasons if reason.answer == "fail"] == ["a,b"]
 
 
@@ -315,3 +315,34 @@ def test_the_command(tmp_path):
     assert "would accept every loss" in rackbench("history", "--accept", cwd=tmp_path, status=2).stderr
     assert "Accepted 1 series" in rackbench("history", "--accept", "--note", "new power cap", cwd=tmp_path).stdout
     assert "step, accepted" in rackbench("history", "--fail-slower", "3", cwd=tmp_path).stdout
+
+
+def test_accepting_one_bad_night_does_not_excuse_a_later_loss(tmp_path):
+    gated(tmp_path, *[100] * 8, 70)
+    accept_all(tmp_path)
+    assert gated(tmp_path, 70).answer == "pass"
+    assert gated(tmp_path, *[100] * 6).answer == "pass"
+    assert gated(tmp_path, *[80] * 4).answer == "fail"
+
+
+def test_a_slow_last_sweep_stays_undecided_while_only_other_things_run(tmp_path):
+    both = [[rate(value, workload="other"), rate(100)] for value in [100] * 8 + [70]]
+    gated(tmp_path, *both)
+    later = gated(tmp_path, 100, 100, 100)
+    assert [(each.answer, each.kind) for each in later.reasons] == [("undecided", "slipping")]
+    accept_all(tmp_path)
+    assert gated(tmp_path).answer == "pass"
+
+
+def test_a_drift_that_goes_on_after_it_was_accepted_is_not_called_accepted(tmp_path):
+    falling = [[rate(100 - max(night - 5, 0) * 0.7)] for night in range(45)]
+    traced(tmp_path, *falling[:25])
+    accept_all(tmp_path)
+    assert list(traced(tmp_path)[1].changes["accepted"]) == [True]
+    assert list(traced(tmp_path, *falling[25:])[1].changes["accepted"]) == [False]
+
+
+@pytest.mark.parametrize(("values", "words"), [([100, 100, 70], "too few sweeps"), ([100] * 8 + [70], "far slower")])
+def test_what_is_not_yet_a_change_does_not_pass_for_steady(tmp_path, values, words):
+    _, found = traced(tmp_path, *([rate(each)] for each in values))
+    assert words in history_sheets(found)[-1].notes[0]

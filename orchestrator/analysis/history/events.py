@@ -11,8 +11,9 @@ import pandas as pd
 
 from orchestrator import hostlist
 from orchestrator.analysis.fleet.causes import records_of
+from orchestrator.analysis.fleet.level import Floats
 from orchestrator.analysis.hardware.differences import differences, system_facts
-from orchestrator.analysis.history.changes import Shape, Shift
+from orchestrator.analysis.history.changes import LEAST_CHANGE, Shape, Shift
 from orchestrator.analysis.table.identity import build_changes
 from orchestrator.analysis.table.results import Results
 from orchestrator.records.fields import fields_of
@@ -49,6 +50,7 @@ class _Change:
     shift: Shift
     first: int  # the order of the sweep in which it began
     last: int
+    reach: int  # and of the series' own sweep up to which noise may have misplaced its end
 
 
 def events(results: Results, series: pd.DataFrame, points: pd.DataFrame, shapes: Sequence[Shape]) -> pd.DataFrame:
@@ -59,8 +61,9 @@ def events(results: Results, series: pd.DataFrame, points: pd.DataFrame, shapes:
     of_kin: dict[int, list[_Change]] = {}
     for number, (own, found) in enumerate(zip(facts, shapes, strict=True)):
         for shift in found.shifts:
-            first, last = (int(columns["order"][own["start"] + place]) for place in (shift.first, shift.last))
-            of_kin.setdefault(own["kin"], []).append(_Change(number, shift, first, last))
+            places = shift.first, shift.last, min(shift.last + 2 * NEAR, own["sweeps"] - 1)
+            orders = (int(columns["order"][own["start"] + place]) for place in places)
+            of_kin.setdefault(own["kin"], []).append(_Change(number, shift, *orders))
     kin = series.groupby("kin").indices
     clusters = [cluster for changes in of_kin.values() for cluster in _together(changes)]
     # Of a change on many nodes, what else changed is what the first and the last of them have in common.
@@ -88,7 +91,7 @@ def _together(changes: Sequence[_Change]) -> Iterator[list[_Change]]:
     for each in sorted(changes, key=lambda each: each.first):
         for cluster in reversed(clusters):
             head = cluster[0]
-            near = each.first <= head.last + 2 * NEAR and each.shift.kind == head.shift.kind
+            near = each.first <= max(head.reach, head.last + 2 * NEAR) and each.shift.kind == head.shift.kind
             alike = abs(each.shift.gain - head.shift.gain) <= max(abs(head.shift.gain) / 2, 4 * head.shift.error)
             if near and alike and each.shift.gain * head.shift.gain > 0 and each.series != cluster[-1].series:
                 cluster.append(each)
@@ -154,11 +157,18 @@ def _row(
         "scope": scope,
         "nodes": hostlist.compress(each["node"] for each in members if each["node"]),
         "gpu_slot": own["gpu_slot"] if len(members) == 1 else None,
-        "accepted": all(facts[each.series]["accepted_from"] >= each.shift.first for each in cluster),
+        "accepted": all(_is_accepted(each.shift, facts[each.series], columns["level"]) for each in cluster),
         "before": columns["level"][first - 1],
         "after": columns["level"][last],
         "series": [each.series for each in cluster],
     }
+
+
+def _is_accepted(shift: Shift, own: Mapping[Any, Any], levels: Floats) -> bool:
+    """A drift that went on after it was accepted is not."""
+    then, after = (levels[own["start"] + place] for place in (own["accepted_from"], shift.last))
+    is_over = own["accepted_from"] >= shift.last or math.isclose(then, after, rel_tol=LEAST_CHANGE)
+    return bool(own["accepted_from"] >= shift.first and is_over)
 
 
 def _move(peer: Mapping[Any, Any], change: _Change, columns: Mapping[str, Any]) -> float | None:

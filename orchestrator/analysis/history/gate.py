@@ -57,7 +57,7 @@ def gate(results: Results, found: History, percent: float) -> Verdict:
         elif series["untimed"]:
             why = "its last sweep has a time of zero, so it may not have been measured"
             reasons.append(_concern("unknown", series, why))
-        elif series["created_at"] >= tonight and (reason := _doubt(series, limit, sure)):
+        elif (reason := _doubt(series, limit, sure)) and (series["created_at"] >= tonight or _stands(reason)):
             reasons.append(reason)
     return judge(reasons, judged=len(found.series))
 
@@ -93,9 +93,19 @@ def _tonight(found: History) -> float:
     return float(found.runs["created_at"].max()) - TONIGHT_S
 
 
+def _stands(doubt: Concern) -> bool:
+    """Of a series that did not run tonight. Only a later run or an acceptance can clear a slow sweep."""
+    return doubt.kind == "slipping" and not doubt.of["accepted_through"] >= doubt.of["created_at"]
+
+
 def _broken(found: History, tonight: float) -> Iterator[Concern]:
-    """The latest runs that went wrong: tonight's, and earlier ones of a series, unless its end has been accepted."""
-    runs = found.runs[found.runs["order"] == found.runs.groupby("site")["order"].transform("max")]
+    """The latest runs that went wrong: tonight's, and earlier ones of a series, unless its end has been accepted.
+
+    Tonight's logs that name no node may each be of another, so all of them count.
+    """
+    runs = found.runs
+    nameless = (runs["node"] == "") & runs["imported_from"].notna() & (runs["created_at"] >= tonight)
+    runs = runs[nameless | (runs["order"] == runs.groupby("site")["order"].transform("max"))]
     excused = found.series["accepted_through"].fillna(-math.inf).groupby(found.series["site"]).max()
     runs = runs[(runs["created_at"] >= tonight) | (runs["created_at"] > runs["site"].map(excused))]
     for run in (

@@ -1,8 +1,10 @@
 """The series that should have gone on, and have not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from orchestrator.analysis.fleet.standing import left_out, members, wanted
@@ -13,6 +15,8 @@ from orchestrator.analysis.table.selection import select
 
 _SAME_SERIES = {"tracking", "study", "detach", "deadline_min", "repeats"}  # settings of `run` that change no series
 _JOB = ["workload", "partition"]
+_DAY_S = 86400
+OVERDUE = 1.5  # of the usual time between a node's logs
 
 
 class Absence(NamedTuple):
@@ -21,7 +25,10 @@ class Absence(NamedTuple):
 
 
 def missing(results: Results, found: History) -> dict[int, Absence]:
-    """Those whose node a later sweep of the workload left out, and those that their command has since run without."""
+    """Those whose node a later sweep of the workload left out, and those that their command has since run without.
+
+    Logs have no sweep of all nodes, so there a node is missing once its next log is overdue.
+    """
     rows = _on_every_node(results)
     ran = rows.drop_duplicates(["sweep", *_JOB])[["sweep", "created_at", *_JOB]].to_numpy()
     commands = {sweep: _command(results.plans[sweep].words) for sweep in ran[:, 0]}
@@ -31,9 +38,11 @@ def missing(results: Results, found: History) -> dict[int, Absence]:
     again = {(commands[sweep], *job): (sweep, time) for sweep, time, *job in ran}
     newest = {tuple(job): time for _, time, *job in ran}
     passed_over = {job: left_out(results, own) for job, own in rows.groupby(_JOB, observed=True)}
+    silent = dict(_silent(rows.loc[logged.index]))
 
     runs = found.runs
     sweeps = runs.drop_duplicates("order").set_index("order")["sweep"]
+    of_logs = set(runs.loc[runs["imported_from"].notna(), "order"])
     selected, chosen = set(sweeps), set(wanted(list(found.series["node"].unique()), *results.words))
     unfinished = set(runs.loc[runs["status"] != "ok", ["site", "sweep"]].itertuples(index=False, name=None))
     unselected = rows[rows["sweep"].isin({sweep for sweep, _ in again.values()} - selected)]
@@ -52,7 +61,22 @@ def missing(results: Results, found: History) -> dict[int, Absence]:
             gone[number] = Absence(f"left out: {why}", newest[tuple(job)])
         elif last != sweeps[order] and lacks:
             gone[number] = Absence(f"no result since sweep {sweeps[order]}", then)
+        elif times := [
+            silent[each, job[0]] for each in node.split(",") if (each, job[0]) in silent and order in of_logs
+        ]:
+            gone[number] = Absence(f"no log since {date.fromtimestamp(min(times))}", newest[tuple(job)])
     return gone
+
+
+def _silent(logs: pd.DataFrame) -> Iterator[tuple[tuple[str, str], float]]:
+    """Each node and workload whose logs came on three days or more and have stopped, with the time of the last."""
+    nodes = members(logs := logs[logs["nodes"] != ""])
+    logs = logs.loc[nodes.index, ["workload", "created_at"]].assign(node=nodes.to_numpy())
+    newest = logs.groupby("workload", observed=True)["created_at"].max()
+    for (node, workload), times in logs.groupby(["node", "workload"], observed=True)["created_at"]:
+        days = np.diff(np.unique(np.round((times.max() - times) / _DAY_S)))
+        if len(days) > 1 and newest[str(workload)] - times.max() > OVERDUE * np.median(days) * _DAY_S:
+            yield (str(node), str(workload)), times.max()
 
 
 def _on_every_node(results: Results) -> pd.DataFrame:

@@ -31,6 +31,7 @@ _KEPT = [
     "on_cpu",
     "self_timed",
     "survey",
+    "imported_from",
 ]
 
 

@@ -107,7 +107,8 @@ def _standing(logs: Floats, found: Shape, start: int, through: float) -> Standin
     best = start + int(np.argmax(levels[start:]))
     reference, sweeps = float(levels[best]), max(SHORTEST, int(np.count_nonzero(levels == levels[best])))
     if accepted and found.spikes[start] and logs[start] < reference and best == start:
-        reference = float(logs[start])  # it was accepted before it had lasted long enough to be a step
+        # It was accepted before it was a step. If it was only a spike, the level that came after it counts again.
+        reference = float(np.max(levels[start:], where=~found.spikes[start:], initial=logs[start]))
     shifts = [each for each in found.shifts if each.last > best]
     error = math.hypot(*(each.error for each in shifts)) if shifts else 0.0
     at_this_level = logs[max(start, 1, *(each.last for each in found.shifts)) :]
