@@ -97,7 +97,8 @@ def test_a_history_says_what_changed_and_when(tmp_path, later, said):
     assert answer(page) == said and f"2027-01-12 n1: {later:,} GB/s" in tips(page)
 
 
-def test_the_order_in_which_logs_were_imported_is_no_history(tmp_path):
+def test_logs_of_one_day_are_no_history(tmp_path, monkeypatch):
+    monkeypatch.setattr("fleets.DAY_S", 60)
     logs = [[rate(value, origin=Origin(node="n1", imported_from="stream"))] for value in [3000] * 6 + [2700] * 6]
     assert "History" not in sections(render_results(loaded(tmp_path, *logs)))
 

@@ -42,7 +42,7 @@ def test_the_comparison_and_findings_come_first_and_the_disclosure_last(page):
     )
     assert found["Summary"].startswith("H100 80GB HBM3 against A100-SXM4-80GB")
     assert "Memory bandwidth accounts for" in found["Findings"]
-    assert "1 result of gemm failed validation: 3 cells are wrong" in found["Summary"]
+    assert "1 result of gemm on h001 failed validation: 3 cells are wrong" in found["Summary"]
     assert "Host list: h003" in found["Fleet"]
     assert "rackbench run 'workload.n=range(128,385,128)' partition=a100,h100" in found["Repeat"]
 

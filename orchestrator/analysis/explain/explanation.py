@@ -23,6 +23,7 @@ from orchestrator.analysis.hardware.differences import (
     lacks_snapshot,
     system_facts,
 )
+from orchestrator.analysis.table.identity import unsound
 from orchestrator.analysis.table.results import Results
 from orchestrator.errors import UserError
 from orchestrator.records.plan import Plan
@@ -63,7 +64,7 @@ def explain(results: Results, *, most: int | None = None, taken: Mapping[str, Pr
         return explain_pairs(results, compare(results, axis=axis), most=most, taken=taken)
     rows = with_sets(results.rows.assign(side=0))
     if rows.empty:
-        raise UserError(f"there is no valid result to explain: all are {', '.join(results.rows['status'].unique())}")
+        raise UserError(f"there is no valid result to explain: {unsound(results.rows)}")
     shares = rows.groupby("set")["ceiling_percent"].median()
     kept = shares.fillna(math.inf).nsmallest(most or len(shares)).index.sort_values()
     runs = sampled_runs(results, rows, kept, taken or {})

@@ -54,6 +54,13 @@ def sound(rows: pd.DataFrame, *more: str) -> pd.DataFrame:
     return where(rows, valid)
 
 
+def unsound(rows: pd.DataFrame) -> str:
+    """Why none of these rows is sound."""
+    if (rows["status"] == "ok").any():
+        return "each has a repeat that gave a wrong answer; select the sweeps without one"
+    return f"all are {', '.join(rows['status'].unique())}"
+
+
 def build_hashes(rows: pd.DataFrame) -> Any:
     builds = numbered(rows, BUILD)
     texts = rows.loc[~builds.duplicated(), BUILD].to_numpy(dtype=object, na_value=np.nan)

@@ -15,6 +15,7 @@ from orchestrator.analysis.fleet.standing import left_out
 from orchestrator.analysis.hardware.shares import surveyed
 from orchestrator.analysis.history.gate import USUAL_PERCENT
 from orchestrator.analysis.score import Score
+from orchestrator.analysis.table.identity import sound
 from orchestrator.analysis.table.results import Results
 from orchestrator.analysis.verdict import Reason, judge, judge_points
 from orchestrator.notation import listed, number, times
@@ -155,19 +156,21 @@ def alarms(results: Results, answered: str) -> list[str]:
     ][:MOST_FINDINGS]
     absent = list(by_reason(left_out(results, rows)).items())
     said += [f"Not measured: {nodes} ({why})" for why, nodes in absent[:MOST_FINDINGS]]
-    invalid = rows[rows["status"] == "invalid"].groupby("workload", sort=False)["message"]
-    for workload, messages in list(invalid)[:MOST_FINDINGS]:
+    invalid = rows[rows["status"] == "invalid"].groupby("workload", sort=False)
+    for workload, own in list(invalid)[:MOST_FINDINGS]:
+        messages, nodes = own["message"], list(filter(None, own["node"].unique()))
+        what = f"{count(len(own), 'result')} of {workload}" + (f" on {named_nodes(nodes)}" if nodes else "")
         why, times_said = next(iter(messages.value_counts().items()))
         such_as = "" if not why else ": " if times_said == len(messages) else ", such as: "
-        said.append(f"{count(len(messages), 'result')} of {workload} failed validation{such_as}{short(str(why), 300)}")
+        said.append(f"{what} failed validation{such_as}{short(str(why), 300)}")
     return said
 
 
 def explained_of(results: Results, comparison: Comparison | None) -> Explained | None:
-    if results.ok.empty:
-        return None
-    if comparison:
+    if comparison and not results.ok.empty:
         return explain_pairs(results, comparison, most=MOST_EXPLAINED)
+    if sound(results.rows).empty:
+        return None
     return explain(replace(results, words=()), most=MOST_EXPLAINED)
 
 

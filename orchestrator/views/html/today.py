@@ -53,14 +53,16 @@ class Today:
 def today_of(results: Results, accepted: Sequence[Acceptance]) -> Today | None:
     """The history and its gate, where something was measured in enough sweeps to have one.
 
-    Imported logs have none: each is a sweep, and their order is that of the import.
+    Each imported log is a sweep, so the logs of a workload have one only if they are from enough days.
     """
     refused = None
     try:
         results = for_verdict(results)
     except UserError as error:
         refused = Verdict((Reason("undecided", "the selection", str(error)),))
-    results = results.having(results.rows[results.rows["imported_from"].isna()])
+    rows = results.rows
+    days = (rows["created_at"] // 86400).where(rows["imported_from"].notna())
+    results = results.having(rows[days.isna() | (days.groupby(rows["workload"]).transform("nunique") >= FEWEST_SWEEPS)])
     if results.ok["sweep"].nunique() < FEWEST_SWEEPS:
         return None
     found = history(results, accepted)
