@@ -16,7 +16,8 @@ ALIGNED_PAIRS = 4096  # a launch that starts inside a cache line is slower, so t
 WORD_BITS = 64
 SHARED_THREADS = 1024
 L2_SHARE = 0.3  # some cards keep a copy of each line in both halves of their L2
-MOST_TAKEN, OWN_BYTES = 0.1, 1.5e9  # of the card's memory; and on top, for our context and the other units
+MOST_LOST = 0.1  # of the card's memory, that may go untested because another process holds it
+OWN_BYTES = 1.5e9  # for our context and the other units
 DEVICE_MEMORY, ON_CHIP = Gauge("GB/s", 1e9, "memory"), Gauge("GB/s", 1e9, "other")
 
 
@@ -25,8 +26,8 @@ def _difference(expected: int, found: int) -> str:
 
 
 def bytes_to_test(share_of_free: float, free: int, total: int) -> int:
-    """A share of what another process has left over would pass most of the memory unseen."""
-    if total - free > MOST_TAKEN * total + OWN_BYTES:
+    """A share of what another process has left over would pass much of the memory unseen."""
+    if share_of_free * (total - free - OWN_BYTES) > MOST_LOST * total:
         raise RunFailed(
             f"only {free / 1e9:.1f} of the card's {total / 1e9:.1f} GB are free, so the rest could not be tested; "
             "end the process that holds them"

@@ -217,6 +217,7 @@ def test_a_run_that_shares_its_card_for_long_fails_with_that_reason_and_no_alarm
 
 def test_a_card_whose_memory_is_taken_is_not_tested_in_part():
     assert bytes_to_test(0.9, 84e9, 85e9) == 75.6e9 and bytes_to_test(0.5, 3e9, 4e9) == 1.5e9
+    assert bytes_to_test(0.01, 20e9, 85e9) == 0.2e9
     with pytest.raises(RunFailed, match=r"only 60\.0 of the card's 85\.0 GB are free"):
         bytes_to_test(0.9, 60e9, 85e9)
 
