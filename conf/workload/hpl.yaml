@@ -52,7 +52,7 @@ metrics:
 log:
   title: HPL
   sign: '^HPLinpack \d'
-  begins: '^(?:HPL-NVIDIA \d|HPLinpack \d)[\s\S]*?(?:^W[RC]\w+ \d|\Z)|^W[RC]\w+(?: \d+){4} '
+  begins: '^(HPL-NVIDIA|HPLinpack) \d[\s\S]*?(?:^W[RC]\w+ \d|(?=^(?:\1|HPL-NVIDIA) \d)|\Z)|^W[RC]\w+(?: \d+){4} '
   ends: '\.\.\. (?:PASSED|FAILED)'
   params: # from the line of the result, or from the header of a run that has none
     n: '^W[RC]\w+ +(\d+) |^N : (\d+)\n(?![\s\S]*^W[RC]\w+ \d)'

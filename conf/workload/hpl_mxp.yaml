@@ -21,7 +21,7 @@ metrics:
   lu_gflops: {pattern: '^ *LU GFLOPS = ([^\s,]+),', unit: GFLOP/s, kind: compute, optional: true}
 log:
   title: NVIDIA's HPL-MxP
-  begins: '^HPL-MxP-NVIDIA \d[\s\S]*?(?:MxP Settings|\Z)|\* HPL MxP Settings'
+  begins: '^HPL-MxP-NVIDIA \d[\s\S]*?(?:MxP Settings|(?=^HPL-MxP-NVIDIA \d)|\Z)|\* HPL MxP Settings'
   ends: '^ *GFLOPS = \S+,'
   params: {n: '--n += +(\d+)', nb: '--nb += +(\d+)', p: '--nprow += +(\d+)', q: '--npcol += +(\d+)'}
   ranks: 'NPROW = (\d+), NPCOL = (\d+)'

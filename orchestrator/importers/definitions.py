@@ -16,7 +16,7 @@ from orchestrator.config.definition import Definition
 from orchestrator.config.expand import compositions, sweeps_of
 from orchestrator.errors import UserError
 from orchestrator.importers.log import Format, Result, Run, digest
-from orchestrator.importers.log_format import LogFormat
+from orchestrator.importers.log_format import LogFormat, is_aborted
 from orchestrator.plan.credentials import refuse_secrets
 from orchestrator.records import secrets
 from orchestrator.records.metrics import fault_in
@@ -97,7 +97,7 @@ class Reader:
         return _squeezed(text) if self._log.title else text
 
     def named_runs(self, content: bytes) -> list[Run]:
-        """For a log that the user says is this program's. One that shows no sign of it is refused."""
+        """For a log that the user says is this program's. One that shows no sign of it, or of a crash, is refused."""
         runs = list(self.runs(content))
         text = self._text(content)
         sign = self._log.sign or self._log.begins
@@ -105,7 +105,7 @@ class Reader:
             is_ours = bool(re.search(sign, text, re.MULTILINE))
         else:
             is_ours = bool(self._command.rejection([Text("", text)])) or self._command.finds_any([Text("", text)])
-        if not is_ours:
+        if not (is_ours or is_aborted(text)):
             raise UserError(f"it is not a log of {self.format.title}: none of that definition's patterns is found")
         return runs
 
@@ -137,7 +137,7 @@ class Reader:
             point=point,
             seconds=None if failure else log.duration_s(text),
             metrics=metrics,
-            evidence=evidence,
+            evidence=digest(evidence, date) if failure and date else evidence,  # two nights can fail alike
             fault=secrets.scrub(fault),
             failure=secrets.scrub(failure),
             validation=Validation(error=int(bool(fault)), tolerance=0, method="expected output")
@@ -148,7 +148,7 @@ class Reader:
         notes = [f"it does not state {name}: import it again with workload.params.{name}=VALUE" for name in unstated]
         return Run(
             results=[result],
-            notes=notes,
+            notes=[] if failure else notes,
             finished_at=date,
             gpu=card,
             node=participants[0].node if participants else "",

@@ -1,13 +1,14 @@
 """The `log` of a definition: what `rackbench import` needs to know, since a log has no exit status and no node."""
 
+import bisect
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from json import JSONDecoder
 
-from orchestrator.importers.dates import stamped, timestamp
+from orchestrator.importers.dates import IDLE_S, stamps_in, timestamp
 from orchestrator.records.schema import Gpu, Participant
 from workloads.command.finding import lines_of, search
 from workloads.command.metrics import compiled, label_value
@@ -21,6 +22,8 @@ _ABORTED = (
     r"|\*\*\* An error occurred in MPI_|\bAbort\(\d+\) on node \d|Fatal error in P?MPI_"
     r"|PBS: job killed|\bTERM_(?:RUNLIMIT|MEMLIMIT|OWNER|ADMIN):|Detected \d+ oom[-_]kill event"
 )
+_ERROR = r"(?i)\b(?:failure|error:|fatal)"
+_NO_START = rf"{_ERROR}|\b(?:error while|unable to|not found|no such file|cannot)\b|(?-i:{_ABORTED})"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class LogFormat:
     def runs(self, text: str) -> list[str]:
         """The text of each run. What a job printed before the first belongs to that one."""
         starts = [found.start() for found in re.finditer(self.begins, text, re.MULTILINE)] if self.begins else []
+        starts = sorted([*starts, *_false_starts(text, starts)])
         runs = [text[start:end] for start, end in pairwise([0, *starts[1:], len(text)])]
         interleaved = any(self.copies(run) > 1 for run in runs) and self.copies(text) == len(runs)
         return [text] if interleaved else runs
@@ -78,10 +82,12 @@ class LogFormat:
     def unfinished(self, run: str) -> str | None:
         if aborted := search(_ABORTED, run):
             return f'the run was aborted: "{lines_of(aborted)}"'
+        if self.begins and not search(self.begins, run) and (error := search(_NO_START, run)) and stamps_in(run):
+            return f'the program did not start: "{lines_of(error)}"'
         if self.json and _has_whole_json(run):
             return None
         if self.ends is not None and not any(map(_is_whole, re.finditer(self.ends, run, re.MULTILINE))):
-            failure = search(r"(?i)\b(?:failure|error:|fatal)", run)
+            failure = search(_ERROR, run)
             return (
                 f'the run did not finish: "{lines_of(failure)}"'
                 if failure
@@ -104,12 +110,19 @@ class LogFormat:
         return seconds if 0 < seconds < math.inf else None
 
     def dates(self, runs: Sequence[str]) -> list[float | None]:
-        """What each run says by `date`, or else what its job script printed."""
-        if any(stated := list(map(self._dated, runs))):
-            return stated
+        """What each run says by `date`, or else what its job script printed before it. Where the text has no such line
+        before its first run, they follow their runs."""
+        stamps, stated = stamps_in("".join(runs)), list(map(self._dated, runs))
         places = accumulate(map(len, runs), initial=0)
         starts = [place + self._start_in(run) for run, place in zip(runs, places, strict=False)]
-        return stamped("".join(runs), starts)
+        lead = bool(stamps) and stamps[0].place <= starts[0]
+        nearest = [bisect.bisect_right(stamps, (start, math.inf)) - lead for start in starts]
+        # A line that an earlier run has too is older than what that run may say itself.
+        own = [
+            None if at == len(stamps) or (at == before and any(stated)) else stamps[at].time
+            for before, at in pairwise([-1, *nearest])
+        ]
+        return [said or printed for said, printed in zip(stated, own, strict=True)]
 
     def _start_in(self, run: str) -> int:
         return begin.start() if (begin := _search(self.begins, run)) else 0
@@ -149,6 +162,24 @@ class LogFormat:
         factors = [int(n) for n in found.groups("") if _is_count(n)] if (found := _search(self.ranks, run)) else []
         ranks = math.prod(factors) if factors else sum(len(each.ranks) for each in participants)
         return len({each.node for each in participants if each.node}), ranks or self.copies(run)
+
+
+def is_aborted(text: str) -> bool:
+    return bool(search(_ABORTED, text))
+
+
+def _false_starts(text: str, starts: Sequence[int]) -> Iterator[int]:
+    """In a log with a date line before each run, the lines after which came an error, and no run for a long time."""
+    stamps = stamps_in(text)
+    if not (starts and stamps and stamps[0].place < starts[0]):
+        return
+    before = [bisect.bisect_left(stamps, (start,)) - 1 for start in starts]  # for each run, the number of its line
+    for number, stamp in enumerate(stamps):
+        following = bisect.bisect_left(before, number)
+        around = [stamps[at].time for at in before[max(following - 1, 0) : following + 1]]
+        end = stamps[number + 1].place if number + 1 < len(stamps) else len(text)
+        if all(abs(time - stamp.time) > IDLE_S for time in around) and search(_NO_START, text[stamp.place : end]):
+            yield stamp.place
 
 
 def _is_whole(end: re.Match[str]) -> bool:

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.importers.log import Run, digest
+from orchestrator.errors import UserError
+from orchestrator.importers.log import Result, Run, digest
 from orchestrator.records.schema import Participant, Record
-from orchestrator.text import cpu_device
+from orchestrator.text import count, cpu_device
 
 CPU = cpu_device("")  # how `--device` says that it names a processor
 
@@ -21,8 +23,32 @@ def with_nodes(run: Run, given: Sequence[str], earlier: Sequence[Record], notes:
     nodes = given or [*dict.fromkeys(each.node for record in earlier for each in record.participants if each.node)]
     if not nodes:
         return run
+    run = dataclasses.replace(run, results=[_spread(result, len(nodes)) for result in run.results])
     cards = [replace(each, node=nodes[0]) for each in run.participants] if len(nodes) == 1 else []
     return dataclasses.replace(run, node=nodes[0], participants=tuple(cards or (Participant(node=n) for n in nodes)))
+
+
+def with_shared_nodes(runs: Sequence[Run]) -> list[Run]:
+    """A run that failed before it could name its nodes gets those that all the other runs of its file name."""
+    named = {tuple(dict.fromkeys(each.node for each in run.participants if each.node)) for run in runs if run.node}
+    if len({frozenset(nodes) for nodes in named}) != 1:
+        return list(runs)
+    return [with_nodes(run, min(named), (), []) if run.results[0].failure else run for run in runs]
+
+
+def refuse_nodes(path: Path, runs: Sequence[Run], given: Sequence[str]) -> None:
+    """Raise if a log that would take these nodes is known to be of another number."""
+    for result in (each for run in runs if given and not run.node for each in run.results):
+        nodes = result.point.nodes if result.point else 1
+        if nodes != len(given) and (nodes > 1 or not result.point):
+            raise UserError(f"{path}: it is of a run on {count(nodes, 'node')}, but --node names {len(given):,}")
+
+
+def _spread(result: Result, nodes: int) -> Result:
+    if not (point := result.point) or point.nodes == nodes:
+        return result
+    each = max(point.nodes * (point.ranks_per_node or 1) // nodes, 1)
+    return dataclasses.replace(result, point=replace(point, nodes=nodes, ranks_per_node=each))
 
 
 def devices(run: Run, name: str, given: str | None, earlier: Sequence[Record], notes: list[str]) -> tuple[str, str]:

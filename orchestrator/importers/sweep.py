@@ -23,7 +23,7 @@ from orchestrator.importers.dates import in_sweeps
 from orchestrator.importers.definitions import Readers
 from orchestrator.importers.formats import Log, read_log
 from orchestrator.importers.log import Result, Run, digest
-from orchestrator.importers.places import CPU, devices, with_nodes
+from orchestrator.importers.places import CPU, devices, refuse_nodes, with_nodes, with_shared_nodes
 from orchestrator.importers.sources import Sources
 from orchestrator.records.plan import Plan, Suite
 from orchestrator.records.schema import NOT_CHECKED, Gpu, Origin, Point, Record, by_key
@@ -89,6 +89,8 @@ def import_logs(
     readers = readers or Readers()
     told = _Told(device, () if node is None else hostlist.expand(node), bool(readers.words or node))
     logs = [(path, read_log(path, readers)) for path in paths]
+    for path, log in logs:
+        refuse_nodes(path, log.runs, told.nodes)
     try:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / ".import.lock"):
@@ -123,11 +125,16 @@ def _import(path: Path, log: Log, told: _Told, root: Path, homes: dict[str, _Hom
     assumed = [homes[key].time if key in homes else log.written_at for key in firsts]
     notes, known, folders = list(log.notes), len(homes), []
     records: dict[str, Record] = {}
-    for runs in in_sweeps(log.runs, assumed):
+    for runs in in_sweeps(with_shared_nodes(log.runs), assumed):
         folder, stored = _store(dataclasses.replace(log, runs=runs, notes=notes), firsts[0], told, root, homes)
         folders.append(folder)
         records |= stored
     is_dated = any(run.time for run in log.runs)
+    if not is_dated and (repeats := max((record.point.repeat for record in records.values()), default=0)):
+        notes.append(
+            f"its runs have no dates, so {repeats + 1:,} of them count as repeats; "
+            "if they are from different days, put a line from `date` before each"
+        )
     folders, notes = list(dict.fromkeys(folders)), list(dict.fromkeys(notes))
     return Imported(path, log.format.title, folders, list(records.values()), len(homes) - known, notes, is_dated)
 
@@ -152,7 +159,7 @@ def _store(
         fuller = _is_fuller(folder, name, run)
         if fuller:
             folder.write_system(name, run.system)
-        for key, result in results.items():
+        for key, result in zip(results, run.results, strict=True):
             record = _record(key, kind, name, run, result, host if result.on_host else gpu)
             renamed = key in before and before[key].device != record.device and (result.on_host or not run.gpu)
             if key not in homes or (key in before and (fuller or renamed or told.restate)):

@@ -65,8 +65,11 @@ def site(tmp_path):
         lambda gflops, night: f"{stamp(night)}\n{hpl(gflops, None, 'n1')}",
         lambda gflops, night: f"{hpl(gflops, None, 'n1')}{stamp(night, '%a %b %d %I:%M:%S %p UTC %Y')}\n",
         lambda gflops, night: f"=== Job started at: {stamp(night, '%FT%TZ')} ===\n{hpl(gflops, None, 'n1')}",
+        lambda gflops, night: f"{stamp(night, '%a %d %b %Y %I:%M:%S %p UTC')}\n{hpl(gflops, None, 'n1')}",
+        lambda gflops, night: f"{stamp(night + 3 / 24, '%a, %d %b %Y %T +0300')}\n{hpl(gflops, None, 'n1')}",
+        lambda gflops, night: f"Date: {stamp(night + 3 / 24, '%a %b %d %T +03 %Y')}\n{hpl(gflops, None, 'n1')}",
     ],
-    ids=["its own dates", "date before", "date after", "ISO"],
+    ids=["its own dates", "date before", "date after", "ISO", "en_US", "date -R", "a zone with no name"],
 )
 def test_a_log_that_grows_each_night_is_judged_by_its_last_night(site, run):
     [found] = site.add("".join(run(100 + night / 10 if night < 7 else 50 + night / 10, night) for night in range(10)))
@@ -82,8 +85,52 @@ def test_what_an_undated_log_has_gained_since_its_last_import_is_a_new_sweep(sit
 
 
 def test_runs_that_follow_one_another_are_repeats(site):
-    [found] = site.add(hpl(100, 0) + hpl(101, 0.01) + hpl(102, 0.02))
+    [found] = site.add(hpl(100, 0) + hpl(101, 0.002) + hpl(102, 0.004))
     assert [record.point.repeat for record in found.folder.records()] == [0, 1, 2]
+
+
+def test_hourly_runs_do_not_chain_into_one_sweep(site):
+    site.add("".join(hpl((100 if hour < 20 else 50) + hour / 100, hour / 24, "n1") for hour in range(24)))
+    assert site.checked().hosts == "n1"
+
+
+def test_the_median_of_undated_runs_does_not_hide_the_slow_ones(site):
+    [found] = site.add("".join(hpl((100 if night < 28 else 50) + night / 100) for night in range(30)), node="n1")
+    assert "30 of them count as repeats" in found.notes[0]
+    [reason] = site.checked().verdict.reasons
+    assert reason.answer == "undecided" and "may be from different days" in reason.why
+
+
+@pytest.mark.parametrize(
+    "crash",
+    [
+        "srun: error: n1: task 0: Segmentation fault\n",
+        "xhpl: error while loading shared libraries: libmpi.so.40\n",
+        hpl(None, node="n1"),
+        hpl(None, node="n1") + "slurmstepd: error: *** JOB 1 CANCELLED AT 2027 DUE TO TIME LIMIT ***\n",
+    ],
+    ids=["before its banner", "no library", "cut short", "cancelled"],
+)
+def test_each_night_of_a_growing_log_has_its_own_outcome(site, crash):
+    text, outcomes = "", ["ok", "failed", "ok", "ok", "failed", "failed", "ok"]
+    for night, outcome in enumerate(outcomes):
+        run = hpl(100 + night / 10, night, "n1") if outcome == "ok" else crash
+        site.add(text := f"{text}{stamp(night)}\n{run}{stamp(night + 0.001)}\n", name="all.log")
+        assert site.checked().hosts == ("" if outcome == "ok" else "n1")
+    rows = site.results().rows
+    assert list(rows["status"]) == outcomes
+    assert list(rows["created_at"]) == [NEW_YEAR + night * DAY_S for night in range(7)]
+
+
+def test_an_error_between_the_dates_of_a_good_run_is_no_run_of_its_own(site):
+    text = "".join(f"{stamp(n)}\nmodule: not found\n{stamp(n + 0.001)}\n{hpl(100 + n, None, 'n1')}" for n in range(3))
+    assert [record.status for record in site.add(text)[0].records] == ["ok"] * 3
+
+
+def test_a_list_of_nodes_makes_a_run_on_all_of_them(site):
+    site.add(hpl(100, 0), node="n[1-2]")
+    site.add(hpl(100, 0), device="CPU: EPYC")
+    assert site.results().rows[["nodes", "ranks"]].to_numpy().tolist() == [["n1,n2", 2]]
 
 
 def test_undated_logs_are_in_the_order_of_their_files_and_stay_so(site):

@@ -92,7 +92,7 @@ def against_limit(values: pd.DataFrame, rows: pd.DataFrame, rule: Rule) -> Itera
     """For `min` and `max`. A count has no noise: each of its runs must meet the limit."""
     if not values["current"].any():
         return
-    tests = with_noise(values, values["current"])
+    tests = _with_origin(with_noise(values, values["current"]), rows)
     scales = {
         (unit, kind): _scale(unit, kind, rule) for unit, kind in tests[["unit", "kind"]].drop_duplicates().to_numpy()
     }
@@ -139,7 +139,7 @@ def against_peers(values: pd.DataFrame, rows: pd.DataFrame, rule: Rule) -> Itera
     noisy = with_noise(values, values["order"] == values.groupby(["ran", "subject"])["order"].transform("max"))
     keys = ["ran", "key", "unit", "subject"]
     figures = ["value", "lowest", "highest", "noise", "reach", "erratic"]
-    tests = tests.drop(columns=figures, errors="ignore").merge(noisy[[*keys, *figures]], on=keys)
+    tests = _with_origin(tests.drop(columns=figures, errors="ignore").merge(noisy[[*keys, *figures]], on=keys), rows)
     for test in tests.to_dict("records"):
         nodes, gpu, key, value, unit = (test[name] for name in (*SUBJECT, "key", "value", "unit"))
         if math.isnan(test["gain"]):
@@ -163,6 +163,10 @@ def against_peers(values: pd.DataFrame, rows: pd.DataFrame, rule: Rule) -> Itera
         why += f"; {STILL_SUSPECT}" if why and test["stale"] else ""
         margin = 100 * side * (value / limit - 1)
         yield Outcome(nodes, gpu, judged.answer, why, key, value, unit, limit, margin, test["runs"], judged.repeats)
+
+
+def _with_origin(tests: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    return tests.assign(imported=rows.loc[tests["row"], "imported_from"].notna().to_numpy())
 
 
 def _no_time(test: Mapping[Any, Any]) -> bool:
@@ -190,9 +194,13 @@ def _decide(margin: float, test: Mapping[Any, Any], worst_meets_it: bool) -> _De
     """More repeats would only hide the bad runs of an erratic node behind its median, so they are not advised."""
     if margin < -test["reach"]:
         return _Decision("fail")
-    if test["erratic"] and not worst_meets_it and test["highest"] - test["lowest"] > FAR_OFF * test["value"]:
-        doubt = "against a limit of {}; its runs vary far more than those of its peers, so look at the node"
-        return _Decision("undecided", None, doubt)
+    if not worst_meets_it and test["highest"] - test["lowest"] > FAR_OFF * test["value"]:
+        if test["erratic"]:
+            doubt = "against a limit of {}; its runs vary far more than those of its peers, so look at the node"
+            return _Decision("undecided", None, doubt)
+        if test["imported"]:
+            doubt = "against a limit of {}; the runs of its log may be from different days or nodes"
+            return _Decision("undecided", None, doubt)
     if margin > test["reach"]:
         return _Decision("pass")
     if (repeats := repeats_needed(margin, test["noise"], test["runs"])) and repeats <= PRACTICAL_REPEATS:

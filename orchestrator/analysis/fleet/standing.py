@@ -45,7 +45,17 @@ def is_current(rows: pd.DataFrame) -> "pd.Series[bool]":
     current = _is_latest(rows, numbered(rows, TASK))
     if ((wrong := went_wrong(rows)) & ~current).any():
         current |= wrong & _is_latest(rows, numbered(rows, [*TASK, "settings", "on_cpu"]))
-    return current
+    return current & ~_is_made_good(rows)
+
+
+def _is_made_good(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """A log may break off before it states its problem. Any later valid run of its program on its nodes clears it."""
+    lost = (rows["status"] == "failed") & rows["imported_from"].notna()
+    if not lost.any():
+        return lost
+    lost &= rows["problem"].astype(str).str.contains("unknown (", regex=False)
+    redone = rows["order"].where(rows["status"] == "ok").groupby([rows["workload"], teams(rows)]).transform("max")
+    return lost & (rows["order"] < redone)
 
 
 def went_wrong(rows: pd.DataFrame) -> "pd.Series[bool]":

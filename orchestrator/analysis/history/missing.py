@@ -64,7 +64,7 @@ def missing(results: Results, found: History) -> dict[int, Absence]:
         elif times := [
             silent[each, job[0]] for each in node.split(",") if (each, job[0]) in silent and order in of_logs
         ]:
-            gone[number] = Absence(f"no log since {date.fromtimestamp(min(times))}", newest[tuple(job)])
+            gone[number] = Absence(f"no log since {date.fromtimestamp(min(times))}", max(newest.values()))
     return gone
 
 
@@ -72,10 +72,10 @@ def _silent(logs: pd.DataFrame) -> Iterator[tuple[tuple[str, str], float]]:
     """Each node and workload whose logs came on three days or more and have stopped, with the time of the last."""
     nodes = members(logs := logs[logs["nodes"] != ""])
     logs = logs.loc[nodes.index, ["workload", "created_at"]].assign(node=nodes.to_numpy())
-    newest = logs.groupby("workload", observed=True)["created_at"].max()
+    newest = logs["created_at"].max()
     for (node, workload), times in logs.groupby(["node", "workload"], observed=True)["created_at"]:
         days = np.diff(np.unique(np.round((times.max() - times) / _DAY_S)))
-        if len(days) > 1 and newest[str(workload)] - times.max() > OVERDUE * np.median(days) * _DAY_S:
+        if len(days) > 1 and newest - times.max() > OVERDUE * np.median(days) * _DAY_S:
             yield (str(node), str(workload)), times.max()
 
 
