@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from dateutil import parser
@@ -29,6 +31,8 @@ class Stamp(NamedTuple):
 
 def timestamp(text: str) -> float | None:
     """A zone's abbreviation is ambiguous, so any but UTC and GMT is taken for the local zone."""
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text.strip()).timestamp()
     if not re.fullmatch(_WHOLE_DATE, text.strip(), re.IGNORECASE):  # the parser would fill in today's
         return None
     try:

@@ -12,6 +12,7 @@ from orchestrator.analysis.history.gate import gate
 from orchestrator.analysis.history.trends import history
 from orchestrator.analysis.table.results import load
 from orchestrator.errors import UserError
+from orchestrator.importers.dates import timestamp
 from orchestrator.importers.definitions import Readers
 from orchestrator.importers.sweep import import_logs
 from orchestrator.report import render_results
@@ -87,6 +88,11 @@ def test_what_an_undated_log_has_gained_since_its_last_import_is_a_new_sweep(sit
 def test_runs_that_follow_one_another_are_repeats(site):
     [found] = site.add(hpl(100, 0) + hpl(101, 0.002) + hpl(102, 0.004))
     assert [record.point.repeat for record in found.folder.records()] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("text", ["2027-01-01T11:00:00Z", "20270101T110000Z", "2027-01-01T12+01:00"])
+def test_a_definitions_date_may_have_any_form_of_iso_8601(text):
+    assert timestamp(text) == NEW_YEAR
 
 
 def test_hourly_runs_do_not_chain_into_one_sweep(site):
