@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
+UNKNOWN = "unknown ("
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -30,6 +32,11 @@ def time_taken(seconds: float) -> str:
 def is_model(name: str, words: str) -> bool:
     """Whole words only, in any case: "H20" begins "H200", which is inside "GH200"."""
     return bool(re.search(rf"(?<![a-z0-9]){re.escape(words)}(?![a-z0-9])", name, re.IGNORECASE))
+
+
+def unknown(mark: str) -> str:
+    """In place of what a log does not state. Only those with the same mark are taken for one."""
+    return f"{UNKNOWN}{mark})"
 
 
 def cpu_device(model: str) -> str:

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 import msgspec
@@ -21,7 +22,7 @@ from orchestrator.plan.credentials import refuse_secrets
 from orchestrator.records import secrets
 from orchestrator.records.metrics import fault_in
 from orchestrator.records.schema import Metric, Point, Scalar, Validation, by_key
-from orchestrator.text import uninterpolated
+from orchestrator.text import uninterpolated, unknown
 from workloads.command import Command
 from workloads.command.finding import Text
 from workloads.contract import RunFailed
@@ -88,8 +89,7 @@ class Reader:
         self.format = Format(re.sub(r"[^\w.-]", "_", name), self._log.title or name, lambda _: iter(()), whole=True)
 
     def runs(self, content: bytes) -> Iterator[Run]:
-        texts = self._log.runs(self._text(content))
-        return map(self._run, texts, self._log.dates(texts))
+        return starmap(self._run, self._log.runs(self._text(content)))
 
     def _text(self, content: bytes) -> str:
         """Only a ready-made `log`, which has a title, is written for single spaces."""
@@ -119,9 +119,8 @@ class Reader:
         unstated = [name for name, value in stated.items() if value is None and f"params.{name}" not in self._given]
         point = self._point({k: v for k, v in stated.items() if v is not None}, self._shape(text))
         # Each run's own, so that two unnamed tests are never taken for one.
-        unknown: dict[str, Scalar] = dict.fromkeys(unstated, f"unknown ({evidence[:8]})")
-        if unknown:
-            params = {**point.params["params"], **unknown}
+        if unstated:
+            params = {**point.params["params"], **dict.fromkeys(unstated, unknown(evidence[:8]))}
             problem = {
                 f"params.{name}": value for name, value in params.items() if f"params.{name}" not in point.settings
             }

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -104,6 +104,11 @@ def passed_over(line: Line, what: str) -> str:
     if not line.ended:
         return f"the log is cut short: the {what} on line {line.number} is not whole"
     return f"line {line.number}: passed over, as the {what} there is cut short or damaged"
+
+
+def nodes_of(participants: Iterable[Participant]) -> list[str]:
+    """Those that have a name, each once."""
+    return list(dict.fromkeys(each.node for each in participants if each.node))
 
 
 def digest(*parts: object) -> str:

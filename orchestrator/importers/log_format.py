@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from json import JSONDecoder
 
-from orchestrator.importers.dates import IDLE_S, stamps_in, timestamp
+from orchestrator.importers.dates import IDLE_S, Stamp, stamps_in, timestamp
+from orchestrator.importers.log import nodes_of
 from orchestrator.records.schema import Gpu, Participant
 from workloads.command.finding import lines_of, search
 from workloads.command.metrics import compiled, label_value
@@ -59,13 +60,15 @@ class LogFormat:
             if not groups or groups.keys() - set(_OF_A_PARTICIPANT):
                 raise BadInput(f"the groups of log.participants are named {', '.join(_OF_A_PARTICIPANT)}")
 
-    def runs(self, text: str) -> list[str]:
-        """The text of each run. What a job printed before the first belongs to that one."""
+    def runs(self, text: str) -> list[tuple[str, float | None]]:
+        """The text and the date of each run. What a job printed before the first belongs to that one."""
         starts = [found.start() for found in re.finditer(self.begins, text, re.MULTILINE)] if self.begins else []
-        starts = sorted([*starts, *_false_starts(text, starts)])
+        stamps = stamps_in(text)
+        starts = sorted([*starts, *_false_starts(text, starts, stamps)])
         runs = [text[start:end] for start, end in pairwise([0, *starts[1:], len(text)])]
         interleaved = any(self.copies(run) > 1 for run in runs) and self.copies(text) == len(runs)
-        return [text] if interleaved else runs
+        runs = [text] if interleaved else runs
+        return list(zip(runs, self._dates(runs, stamps), strict=True))
 
     def copies(self, run: str) -> int:
         """How many ranks printed into it."""
@@ -109,10 +112,10 @@ class LogFormat:
             return None
         return seconds if 0 < seconds < math.inf else None
 
-    def dates(self, runs: Sequence[str]) -> list[float | None]:
+    def _dates(self, runs: Sequence[str], stamps: Sequence[Stamp]) -> list[float | None]:
         """What each run says by `date`, or else what its job script printed before it. Where the text has no such line
         before its first run, they follow their runs."""
-        stamps, stated = stamps_in("".join(runs)), list(map(self._dated, runs))
+        stated = list(map(self._dated, runs))
         places = accumulate(map(len, runs), initial=0)
         starts = [place + self._start_in(run) for run, place in zip(runs, places, strict=False)]
         lead = bool(stamps) and stamps[0].place <= starts[0]
@@ -161,16 +164,15 @@ class LogFormat:
         participants = self.participants_of(run)
         factors = [int(n) for n in found.groups("") if _is_count(n)] if (found := _search(self.ranks, run)) else []
         ranks = math.prod(factors) if factors else sum(len(each.ranks) for each in participants)
-        return len({each.node for each in participants if each.node}), ranks or self.copies(run)
+        return len(nodes_of(participants)), ranks or self.copies(run)
 
 
 def is_aborted(text: str) -> bool:
     return bool(search(_ABORTED, text))
 
 
-def _false_starts(text: str, starts: Sequence[int]) -> Iterator[int]:
+def _false_starts(text: str, starts: Sequence[int], stamps: Sequence[Stamp]) -> Iterator[int]:
     """In a log with a date line before each run, the lines after which came an error, and no run for a long time."""
-    stamps = stamps_in(text)
     if not (starts and stamps and stamps[0].place < starts[0]):
         return
     before = [bisect.bisect_left(stamps, (start,)) - 1 for start in starts]  # for each run, the number of its line

@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.errors import UserError
-from orchestrator.importers.log import Result, Run, digest
+from orchestrator.importers.log import Result, Run, digest, nodes_of
 from orchestrator.records.schema import Participant, Record
-from orchestrator.text import count, cpu_device
+from orchestrator.text import count, cpu_device, unknown
 
 CPU = cpu_device("")  # how `--device` says that it names a processor
 
@@ -20,7 +20,7 @@ def with_nodes(run: Run, given: Sequence[str], earlier: Sequence[Record], notes:
         if given and {*given} != {run.node, *(each.node for each in run.participants)}:
             notes.append(f"--node is not used, as the log says that it ran on {run.node}")
         return run
-    nodes = given or [*dict.fromkeys(each.node for record in earlier for each in record.participants if each.node)]
+    nodes = given or nodes_of(each for record in earlier for each in record.participants)
     if not nodes:
         return run
     run = dataclasses.replace(run, results=[_spread(result, len(nodes)) for result in run.results])
@@ -30,7 +30,7 @@ def with_nodes(run: Run, given: Sequence[str], earlier: Sequence[Record], notes:
 
 def with_shared_nodes(runs: Sequence[Run]) -> list[Run]:
     """A run that failed before it could name its nodes gets those that all the other runs of its file name."""
-    named = {tuple(dict.fromkeys(each.node for each in run.participants if each.node)) for run in runs if run.node}
+    named = [nodes_of(run.participants) for run in runs if run.node]
     if len({frozenset(nodes) for nodes in named}) != 1:
         return list(runs)
     return [with_nodes(run, min(named), (), []) if run.results[0].failure else run for run in runs]
@@ -53,17 +53,17 @@ def _spread(result: Result, nodes: int) -> Result:
 
 def devices(run: Run, name: str, given: str | None, earlier: Sequence[Record], notes: list[str]) -> tuple[str, str]:
     """The names of the card and of the host. The log's word comes first, then the user's, then an earlier import's."""
-    unknown = f"unknown ({name})"  # each log's own, so that two unnamed devices are never taken for one
+    unnamed = unknown(name)  # each log's own, so that two unnamed devices are never taken for one
     named = {record.point.device: record.device for record in earlier}
     on_card = not all(result.on_host for result in run.results)
-    card = run.gpu.model if run.gpu else given or (earlier[0].device if earlier else unknown)
-    nodes = sorted({each.node for each in run.participants} - {""})
-    unknown_host = f"{CPU}unknown ({digest(nodes)[:8] if nodes else name})"  # a node keeps its processor
-    host = f"{CPU}{run.cpu}" if run.cpu else unknown_host
-    host = given if given and given.startswith(CPU) else named.get("cpu") or host
-    host = unknown_host if host == f"{CPU}{unknown}" else host
-    if on_card and card == unknown:
-        notes.append(f'it names no device: import it again with --device to replace "{unknown}"')
+    card = run.gpu.model if run.gpu else given or (earlier[0].device if earlier else unnamed)
+    host = given if given and given.startswith(CPU) else named.get("cpu") or CPU + (run.cpu or unnamed)
+    nodes = sorted(nodes_of(run.participants))
+    unknown_host = CPU + (unknown(digest(nodes)[:8]) if nodes else unnamed)  # a node keeps its processor
+    if host == CPU + unnamed:
+        host = unknown_host
+    if on_card and card == unnamed:
+        notes.append(f'it names no device: import it again with --device to replace "{unnamed}"')
     elif given and not on_card and host == unknown_host:
         notes.append(f'--device is not used, as the log is of a CPU run: write --device "{CPU}{given}"')
     elif not on_card and host == unknown_host:

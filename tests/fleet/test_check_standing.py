@@ -109,7 +109,7 @@ def test_a_rule_can_hold_a_detail_against_a_limit(tmp_path):
         "n1: minutes_done is 59.90, under the limit of 60",
         "n2: its latest results have no minutes_done",
     ]
-    with pytest.raises(UserError, match=r"has no unit in the records, where it is about \d+.*; write min as a plain"):
+    with pytest.raises(UserError, match=r"has no unit in the records, where it is about 59\.95; write min as a plain"):
         checked(tmp_path, "rules: [{metric: minutes_done, min: 60 min}]")
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from orchestrator.analysis.table.identity import numbered
 from orchestrator.analysis.table.results import Results
 from orchestrator.analysis.table.selection import Filter, matches
+from orchestrator.text import UNKNOWN
 
 # What a row measures. `gpu` is empty for a whole node, and `nodes` has several names for a group.
 SUBJECT = ["nodes", "gpu"]
@@ -53,7 +54,7 @@ def _is_made_good(rows: pd.DataFrame) -> "pd.Series[bool]":
     lost = (rows["status"] == "failed") & rows["imported_from"].notna()
     if not lost.any():
         return lost
-    lost &= rows["problem"].astype(str).str.contains("unknown (", regex=False)
+    lost &= rows["problem"].astype(str).str.contains(UNKNOWN, regex=False)
     redone = rows["order"].where(rows["status"] == "ok").groupby([rows["workload"], teams(rows)]).transform("max")
     return lost & (rows["order"] < redone)
 

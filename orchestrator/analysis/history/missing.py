@@ -1,6 +1,6 @@
 """The series that should have gone on, and have not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -42,7 +42,6 @@ def missing(results: Results, found: History) -> dict[int, Absence]:
 
     runs = found.runs
     sweeps = runs.drop_duplicates("order").set_index("order")["sweep"]
-    of_logs = set(runs.loc[runs["imported_from"].notna(), "order"])
     selected, chosen = set(sweeps), set(wanted(list(found.series["node"].unique()), *results.words))
     unfinished = set(runs.loc[runs["status"] != "ok", ["site", "sweep"]].itertuples(index=False, name=None))
     unselected = rows[rows["sweep"].isin({sweep for sweep, _ in again.values()} - selected)]
@@ -61,22 +60,20 @@ def missing(results: Results, found: History) -> dict[int, Absence]:
             gone[number] = Absence(f"left out: {why}", newest[tuple(job)])
         elif last != sweeps[order] and lacks:
             gone[number] = Absence(f"no result since sweep {sweeps[order]}", then)
-        elif times := [
-            silent[each, job[0]] for each in node.split(",") if (each, job[0]) in silent and order in of_logs
-        ]:
+        elif times := [silent[each, *job] for each in node.split(",") if (each, *job) in silent]:
             gone[number] = Absence(f"no log since {date.fromtimestamp(min(times))}", max(newest.values()))
     return gone
 
 
-def _silent(logs: pd.DataFrame) -> Iterator[tuple[tuple[str, str], float]]:
+def _silent(logs: pd.DataFrame) -> Iterator[tuple[tuple[Hashable, ...], float]]:
     """Each node and workload whose logs came on three days or more and have stopped, with the time of the last."""
     nodes = members(logs := logs[logs["nodes"] != ""])
-    logs = logs.loc[nodes.index, ["workload", "created_at"]].assign(node=nodes.to_numpy())
+    logs = logs.loc[nodes.index, [*_JOB, "created_at"]].assign(node=nodes.to_numpy())
     newest = logs["created_at"].max()
-    for (node, workload), times in logs.groupby(["node", "workload"], observed=True)["created_at"]:
+    for key, times in logs.groupby(["node", *_JOB], observed=True)["created_at"]:
         days = np.diff(np.unique(np.round((times.max() - times) / _DAY_S)))
         if len(days) > 1 and newest - times.max() > OVERDUE * np.median(days) * _DAY_S:
-            yield (str(node), str(workload)), times.max()
+            yield key, times.max()
 
 
 def _on_every_node(results: Results) -> pd.DataFrame:
